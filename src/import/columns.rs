@@ -1,0 +1,119 @@
+//! Matches a file's column names to a view's leaves.
+
+use std::collections::HashSet;
+
+use super::raw::{Parsed, RawColumn};
+use crate::error::InputError;
+use crate::views::{self, View};
+
+/// Columns that give away an export of a view that is not stored, yet has the key and the time of
+/// one that is.
+const OTHER_VIEWS: [(&str, &str); 2] = [
+    ("assignment_id", "ASSIGNMENT_CHANGES"),
+    ("assignee_id", "ASSIGNMENT_CHANGES"),
+];
+
+/// Whether two names are the same but for letter case and what parts their words.
+pub(super) fn same_name(a: &str, b: &str) -> bool {
+    fn letters(name: &str) -> impl Iterator<Item = u8> {
+        let letters = name
+            .bytes()
+            .filter(|byte| !matches!(byte, b'_' | b'.' | b' ' | b'-'));
+        letters.map(|byte| byte.to_ascii_lowercase())
+    }
+    letters(a).eq(letters(b))
+}
+
+/// The leaf that a column holds.
+///
+/// `SELECT autoscale.current_slots` names its column after the field alone, so a field that only
+/// one struct has is known by that name too.
+pub(super) fn leaf_named(view: &View, name: &str) -> Option<usize> {
+    let leaves = &view.layout().leaves;
+    let whole = leaves.iter().position(|leaf| same_name(&leaf.name, name));
+    whole.or_else(|| {
+        let mut fields = fields_named(view, name);
+        fields.next().filter(|_| fields.next().is_none())
+    })
+}
+
+fn fields_named<'a>(view: &'a View, name: &'a str) -> impl Iterator<Item = usize> + 'a {
+    let leaves = view.layout().leaves.iter().enumerate();
+    leaves.filter_map(move |(index, leaf)| {
+        same_name(leaf.name.split_once('.')?.1, name).then_some(index)
+    })
+}
+
+/// Whether any view has such a column.
+pub(super) fn is_known(name: &str) -> bool {
+    views::ALL
+        .iter()
+        .any(|view| leaf_named(view, name).is_some())
+}
+
+/// Whether the column is the row number that pandas adds.
+pub(super) fn is_row_number(name: &str, position: usize) -> bool {
+    name == "__index_level_0__" || position == 0 && ["", "Unnamed: 0"].contains(&name)
+}
+
+/// The view whose key and time are among the columns, and that has the most of them.
+pub(super) fn recognise(columns: &[RawColumn]) -> Parsed<&'static View> {
+    let has = |name: &str| columns.iter().any(|column| same_name(&column.name, name));
+    if let Some((column, view)) = OTHER_VIEWS.iter().find(|(column, _)| has(column)) {
+        let message = format!("this looks like an export of {view}, which slotlog does not store");
+        return Err(InputError::new(message).in_column(column));
+    }
+    let shared = |view: &&&View| {
+        columns
+            .iter()
+            .filter(|c| leaf_named(view, &c.name).is_some())
+            .count()
+    };
+    let candidates = views::ALL
+        .iter()
+        .filter(|view| has(view.key) && has(view.time));
+    candidates.max_by_key(shared).copied().ok_or_else(|| {
+        let needs = views::ALL
+            .iter()
+            .map(|view| format!("{} and {} for {}", view.time, view.key, view.name()));
+        let found = columns
+            .iter()
+            .take(30)
+            .map(|column| format!("{:?}", column.name));
+        InputError::new(format!(
+            "cannot tell which view this is: expected the columns {}; found {}",
+            Vec::from_iter(needs).join(", or "),
+            Vec::from_iter(found).join(", "),
+        ))
+    })
+}
+
+/// Refuses a name that could be a column or a struct's field, in a file that names another field
+/// of that struct without the struct.
+pub(super) fn check_unambiguous(view: &View, columns: &[RawColumn]) -> Parsed<()> {
+    let leaves = &view.layout().leaves;
+    let parent = |leaf: usize| leaves[leaf].name.split('.').next();
+    let held: HashSet<usize> = columns
+        .iter()
+        .filter_map(|c| leaf_named(view, &c.name))
+        .collect();
+    let bare_field = |column: &RawColumn| {
+        leaf_named(view, &column.name).filter(|&leaf| !same_name(&leaves[leaf].name, &column.name))
+    };
+    let flattened = Vec::from_iter(columns.iter().filter_map(bare_field).map(parent));
+    for column in columns {
+        let mut rivals = fields_named(view, &column.name);
+        if let Some(rival) =
+            rivals.find(|&field| !held.contains(&field) && flattened.contains(&parent(field)))
+        {
+            let rival = &leaves[rival].name;
+            let message = format!(
+                "this could be the column {0} or the field {rival}; name it {1}, or export both",
+                column.name,
+                rival.replace('.', "_"),
+            );
+            return Err(InputError::new(message).in_column(&column.name));
+        }
+    }
+    Ok(())
+}

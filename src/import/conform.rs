@@ -1,0 +1,224 @@
+//! Conforms raw columns, from any format, to a view's leaves.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, BooleanArray, StringViewArray};
+use datafusion::arrow::buffer::{BooleanBuffer, NullBuffer};
+use datafusion::arrow::compute::kernels::zip::zip;
+use datafusion::arrow::compute::{is_not_null, nullif};
+use datafusion::arrow::datatypes::FieldRef;
+
+use super::columns::{check_unambiguous, is_row_number, leaf_named, recognise, same_name};
+use super::convert::{convert, fields};
+use super::extra;
+use super::raw::{Cells, Parsed, RawBatch, RawColumn};
+use crate::error::InputError;
+use crate::store::absent_values;
+use crate::views::{EXTRA, PROJECT, REGION, Shape, TIME_UNIT, Type, View, region};
+
+/// What the caller says of rows that do not say it themselves.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Defaults {
+    pub view: Option<&'static View>,
+    pub project: Option<String>,
+    pub region: Option<String>,
+}
+
+/// The batch's view, and one array for each of that view's leaves.
+///
+/// `time_unit` is NULL unless the file states it.
+pub(super) fn conform(
+    batch: RawBatch,
+    defaults: &Defaults,
+) -> Parsed<(&'static View, Vec<ArrayRef>)> {
+    let view = defaults
+        .view
+        .map_or_else(|| recognise(&batch.columns), Ok)?;
+    check_unambiguous(view, &batch.columns)?;
+    let mut leaves = Leaves {
+        view,
+        rows: batch.rows,
+        found: view.layout().leaves.iter().map(|_| None).collect(),
+        own_extra: None,
+        unknown: Vec::new(),
+    };
+    for (position, column) in batch.columns.into_iter().enumerate() {
+        if !is_row_number(&column.name, position) {
+            let name = column.name.clone();
+            leaves.add(column).map_err(|error| error.in_column(&name))?;
+        }
+    }
+    Ok((view, leaves.finish(defaults)?))
+}
+
+struct Leaves {
+    view: &'static View,
+    rows: usize,
+    found: Vec<Option<ArrayRef>>,
+    own_extra: Option<Cells>,
+    unknown: Vec<RawColumn>,
+}
+
+impl Leaves {
+    fn add(&mut self, column: RawColumn) -> Parsed<()> {
+        let layout = self.view.layout();
+        let Some(leaf) = leaf_named(self.view, &column.name) else {
+            self.unknown.push(column);
+            return Ok(());
+        };
+        let name = &layout.leaves[leaf].name;
+        let documented = self
+            .view
+            .columns()
+            .iter()
+            .find(|documented| documented.name == name);
+        let values: ArrayRef = match documented.map(|documented| documented.data_type) {
+            _ if name == EXTRA && self.own_extra.is_none() => {
+                self.own_extra = Some(column.cells);
+                return Ok(());
+            }
+            Some(data_type @ Type::Struct(_)) => {
+                let (fields, nulls) = fields(&column.cells, data_type, &column.name)?;
+                for RawColumn { name: field, cells } in fields {
+                    let name = format!("{name}.{field}");
+                    self.add(RawColumn {
+                        name: name.clone(),
+                        cells,
+                    })
+                    .map_err(|error| error.in_column(&name))?;
+                }
+                Arc::new(BooleanArray::new(BooleanBuffer::new_set(self.rows), nulls))
+            }
+            Some(Type::String) => {
+                empty_as_null(&convert(&column.cells, Type::String, &column.name)?)?
+            }
+            _ => convert(&column.cells, layout.leaves[leaf].data_type, &column.name)?,
+        };
+        match self.found[leaf].replace(values) {
+            Some(_) if same_name(name, &column.name) => {
+                Err(InputError::new("the file has this column twice"))
+            }
+            Some(_) => Err(InputError::new(format!(
+                "this and another column both stand for {name}"
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    fn finish(mut self, defaults: &Defaults) -> Parsed<Vec<ArrayRef>> {
+        let layout = self.view.layout();
+        let extra = extra::collect(self.own_extra.as_ref(), &self.unknown, self.rows)?;
+        self.found[layout.leaf(EXTRA)] = Some(extra);
+        let lacking = Vec::from_iter(self.found.iter().map(Option::is_none));
+        let or_absent = |(found, field): (Option<ArrayRef>, &FieldRef)| {
+            found.unwrap_or_else(|| absent_values(field.data_type(), self.rows))
+        };
+        let mut leaves = Vec::from_iter(
+            self.found
+                .into_iter()
+                .zip(layout.flat.fields())
+                .map(or_absent),
+        );
+
+        for shape in &layout.shapes {
+            if let Shape::Struct { present, fields } = shape {
+                leaves[*present] = any_valid(
+                    fields.iter().chain([present]).map(|&leaf| &leaves[leaf]),
+                    self.rows,
+                )?;
+            }
+        }
+        let (project, region) = (layout.leaf(PROJECT), layout.leaf(REGION));
+        leaves[project] = or_default(&leaves[project], defaults.project.as_deref())?;
+        let mut regions =
+            parse_regions(&leaves[region]).map_err(|error| error.in_column(REGION))?;
+        if let Some(column) = self.view.located_by {
+            let located = parse_regions(&leaves[layout.leaf(column)])
+                .map_err(|error| error.in_column(column))?;
+            regions = zip(&is_not_null(&located)?, &located, &regions)?;
+        }
+        leaves[region] = or_default(&regions, defaults.region.as_deref())?;
+
+        for ((leaf, values), lacking) in layout.leaves.iter().zip(&leaves).zip(lacking) {
+            if leaf.required && leaf.name != TIME_UNIT && values.null_count() > 0 {
+                let row = (0..self.rows)
+                    .find(|&row| values.is_null(row))
+                    .unwrap_or_default();
+                return Err(missing(&leaf.name, self.view, lacking).at(row));
+            }
+        }
+        Ok(leaves)
+    }
+}
+
+fn missing(name: &str, view: &View, lacks_column: bool) -> InputError {
+    InputError::new(match name {
+        REGION => {
+            "the row does not say its region; name it with --region, such as --region us".to_owned()
+        }
+        PROJECT => "the row does not say its project; name it with --project".to_owned(),
+        _ if lacks_column => format!(
+            "expected this column, which every row of {} needs",
+            view.name()
+        ),
+        _ => "expected a value, found none".to_owned(),
+    })
+    .in_column(name)
+}
+
+fn empty_as_null(text: &ArrayRef) -> Parsed<ArrayRef> {
+    let lengths = || text.as_string_view().lengths();
+    if lengths().all(|length| length > 0) {
+        return Ok(Arc::clone(text));
+    }
+    Ok(nullif(
+        text,
+        &BooleanBuffer::from_iter(lengths().map(|length| length == 0)).into(),
+    )?)
+}
+
+/// True where any of the columns has a value, and NULL elsewhere.
+fn any_valid<'a>(columns: impl Iterator<Item = &'a ArrayRef>, rows: usize) -> Parsed<ArrayRef> {
+    let mut valid = BooleanBuffer::new_unset(rows);
+    for column in columns {
+        valid = &valid | is_not_null(column)?.values();
+    }
+    Ok(Arc::new(BooleanArray::new(
+        BooleanBuffer::new_set(rows),
+        Some(NullBuffer::new(valid)),
+    )))
+}
+
+fn or_default(text: &ArrayRef, default: Option<&str>) -> Parsed<ArrayRef> {
+    Ok(match default.filter(|_| text.null_count() > 0) {
+        Some(default) => zip(
+            &is_not_null(text)?,
+            text,
+            &StringViewArray::new_scalar(default),
+        )?,
+        None => Arc::clone(text),
+    })
+}
+
+fn parse_regions(text: &ArrayRef) -> Parsed<ArrayRef> {
+    let spelt = empty_as_null(text)?;
+    let spelt = spelt.as_string_view();
+    let mut regions = datafusion::common::HashMap::new();
+    for (row, text) in spelt.iter().enumerate() {
+        if let Some(text) = text.filter(|text| !regions.contains_key(text)) {
+            regions.insert(
+                text,
+                region::parse(text).map_err(|error| InputError::new(error).at(row))?,
+            );
+        }
+    }
+    if regions.iter().all(|(text, region)| text == region) {
+        return Ok(Arc::new(spelt.clone()));
+    }
+    Ok(Arc::new(
+        spelt
+            .iter()
+            .map(|text| Some(&regions[text?]))
+            .collect::<StringViewArray>(),
+    ))
+}

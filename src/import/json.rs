@@ -1,0 +1,230 @@
+//! JSON: an array of objects, or one object after another, with values typed or all strings.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::io::Read;
+use std::ops::Range;
+
+use datafusion::arrow::array::{ArrayBuilder, StringViewBuilder};
+use serde::Deserialize;
+use serde::de::{Deserializer, Error as _, MapAccess, Visitor};
+use serde_json::value::RawValue;
+
+use super::raw::{
+    Cells, MAX_RECORD_BYTES, Parsed, Part, Parts, RawBatch, RawColumn, expected, part,
+};
+use crate::error::InputError;
+
+/// Bytes read at a time, and so roughly the size of a part.
+const CHUNK_BYTES: usize = 4 << 20;
+
+/// BigQuery's own limit on a table's columns.
+const MAX_COLUMNS: usize = 10_000;
+
+pub(super) fn read(input: Box<dyn Read + Send>) -> Parts {
+    let mut splitter = Splitter {
+        input,
+        rest: Vec::new(),
+        open_arrays: 0,
+        at_end: false,
+    };
+    Box::new(std::iter::from_fn(move || splitter.next_part().transpose()))
+}
+
+/// Finds where records begin and end, so that other threads can parse them.
+struct Splitter {
+    input: Box<dyn Read + Send>,
+    /// Read, but not yet in a part.
+    rest: Vec<u8>,
+    open_arrays: usize,
+    at_end: bool,
+}
+
+impl Splitter {
+    fn next_part(&mut self) -> Parsed<Option<Part>> {
+        loop {
+            self.rest.reserve(CHUNK_BYTES);
+            self.at_end = (&mut self.input)
+                .take(CHUNK_BYTES as u64)
+                .read_to_end(&mut self.rest)?
+                < CHUNK_BYTES;
+            let (records, end) = self.whole_records();
+            let rest = self.rest.split_off(end);
+            let chunk = std::mem::replace(&mut self.rest, rest);
+            if !records.is_empty() {
+                return Ok(Some(part(move || parse(&chunk, &records))));
+            }
+            let error = match self.rest.first() {
+                None if !self.at_end => continue,
+                None if self.open_arrays == 0 => return Ok(None),
+                None => InputError::new("the file is cut short: its array has no closing ]"),
+                Some(b'{') if self.rest.len() > MAX_RECORD_BYTES => too_long(),
+                Some(b'{') if !self.at_end => continue,
+                Some(b'{') => {
+                    InputError::new("the file is cut short: this object has no closing }")
+                }
+                Some(_) => expected("a JSON object", &String::from_utf8_lossy(&self.rest)),
+            };
+            return Err(error.at(0));
+        }
+    }
+
+    /// The records at the start of `rest`, and where the first thing that is not one begins.
+    fn whole_records(&mut self) -> (Vec<Range<usize>>, usize) {
+        let (mut records, mut at) = (Vec::new(), 0);
+        // Asking for the end of the line again and again in a file that has none would be quadratic.
+        let mut in_lines = self.open_arrays == 0;
+        while let Some(&byte) = self.rest.get(at) {
+            match byte {
+                b' ' | b'\t' | b'\r' | b'\n' | b',' => {}
+                b'[' => self.open_arrays += 1,
+                b']' if self.open_arrays > 0 => self.open_arrays -= 1,
+                b'{' => {
+                    let text = &self.rest[at..];
+                    let line = (in_lines && self.open_arrays == 0)
+                        .then(|| line_length(text))
+                        .flatten();
+                    in_lines = line.is_some();
+                    let Some(length) = line.or_else(|| object_length(text)) else {
+                        break;
+                    };
+                    records.push(at..at + length);
+                    at += length - 1;
+                }
+                _ => break,
+            }
+            at += 1;
+        }
+        (records, at)
+    }
+}
+
+/// The length of the line at the start of `text`, if it looks like one whole object.
+fn line_length(text: &[u8]) -> Option<usize> {
+    let (line, rest) = text.split_at(memchr::memchr(b'\n', text)?);
+    let line = line.trim_ascii_end();
+    (line.ends_with(b"}") && rest.get(1) == Some(&b'{')).then_some(line.len())
+}
+
+/// The length of the object at the start of `text`, if all of it is there.
+fn object_length(text: &[u8]) -> Option<usize> {
+    let mut depth = 0_usize;
+    let mut bytes = text.iter();
+    loop {
+        match bytes.next()? {
+            b'{' => depth += 1,
+            b'}' if depth == 1 => return Some(text.len() - bytes.len()),
+            b'}' => depth -= 1,
+            b'"' => {
+                while *bytes.find(|byte| matches!(byte, b'"' | b'\\'))? == b'\\' {
+                    bytes.next();
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+fn too_long() -> InputError {
+    InputError::new(format!(
+        "the row is longer than the limit of {} MiB",
+        MAX_RECORD_BYTES >> 20
+    ))
+}
+
+fn parse(chunk: &[u8], records: &[Range<usize>]) -> Parsed<RawBatch> {
+    let mut objects = Objects::default();
+    for (row, record) in records.iter().enumerate() {
+        if record.len() > MAX_RECORD_BYTES {
+            return Err(too_long().at(row));
+        }
+        let text = std::str::from_utf8(&chunk[record.clone()]);
+        let text = text.map_err(|_| super::source::not_utf8().at(row))?;
+        objects.push(text).map_err(|error| {
+            InputError::new(format!("invalid JSON: {error} of this row")).at(row)
+        })?;
+    }
+    Ok(objects.finish())
+}
+
+/// Turns JSON objects into a column for each key.
+#[derive(Default)]
+pub(super) struct Objects {
+    columns: Vec<(String, StringViewBuilder)>,
+    positions: HashMap<String, usize>,
+    rows: usize,
+}
+
+impl Objects {
+    pub(super) fn push(&mut self, object: &str) -> serde_json::Result<()> {
+        let mut deserializer = serde_json::Deserializer::from_str(object);
+        deserializer.deserialize_map(&mut *self)?;
+        self.rows += 1;
+        deserializer.end()
+    }
+
+    pub(super) fn finish(self) -> RawBatch {
+        let column = |(name, mut cells): (String, StringViewBuilder)| {
+            pad(&mut cells, self.rows);
+            RawColumn {
+                name,
+                cells: Cells::Json(cells.finish()),
+            }
+        };
+        RawBatch {
+            columns: self.columns.into_iter().map(column).collect(),
+            rows: self.rows,
+        }
+    }
+
+    /// The column for `key`, which is most often the one after the last key's.
+    fn position(&mut self, key: &str, likely: usize) -> usize {
+        if self
+            .columns
+            .get(likely)
+            .is_some_and(|(name, _)| name == key)
+        {
+            return likely;
+        }
+        self.positions.get(key).copied().unwrap_or_else(|| {
+            self.positions.insert(key.to_owned(), self.columns.len());
+            self.columns
+                .push((key.to_owned(), StringViewBuilder::with_capacity(0)));
+            self.columns.len() - 1
+        })
+    }
+}
+
+fn pad(cells: &mut StringViewBuilder, rows: usize) {
+    (cells.len()..rows).for_each(|_| cells.append_null());
+}
+
+#[derive(Deserialize)]
+struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
+
+impl<'de> Visitor<'de> for &mut Objects {
+    type Value = ();
+
+    fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
+        let mut likely = 0;
+        while let Some((Key(key), value)) = map.next_entry::<Key<'de>, &RawValue>()? {
+            let position = self.position(&key, likely);
+            likely = position + 1;
+            let cells = &mut self.columns[position].1;
+            if position >= MAX_COLUMNS {
+                return Err(A::Error::custom(format!(
+                    "more keys than the limit of {MAX_COLUMNS}"
+                )));
+            } else if cells.len() > self.rows {
+                return Err(A::Error::custom(format!("the key {key:?} appears twice")));
+            }
+            pad(cells, self.rows);
+            cells.append_option(Some(value.get()).filter(|value| *value != "null"));
+        }
+        Ok(())
+    }
+}

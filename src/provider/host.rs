@@ -1,0 +1,166 @@
+//! Adds the views to a host's `SessionContext`: a catalog for each project, a schema for each
+//! region, and the archive as one more schema of the host's default catalog.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::catalog::{CatalogProvider, CatalogProviderList, SchemaProvider, TableProvider};
+use datafusion::error::Result as DataFusionResult;
+use datafusion::logical_expr::TableType;
+use datafusion::prelude::SessionContext;
+
+use super::Catalog;
+use crate::error::{Error, Result};
+use crate::views::{self, View, region};
+
+/// The name of the schema that holds the archive.
+pub(crate) const ARCHIVE_SCHEMA: &str = "slotlog";
+
+impl Catalog {
+    /// Adds the views to `context`, leaving its own tables and settings as they are.
+    ///
+    /// Its SQL can then name `"my-project"."region-us".reservation_changes`,
+    /// `"my-project"."region-*".failover_history` and `slotlog.reservation_changes`. Projects that
+    /// are imported later appear by themselves. A catalog of the host's own hides a project of the
+    /// same name.
+    pub fn register(&self, context: &SessionContext) -> Result<()> {
+        let state = context.state();
+        let default_name = &state.config_options().catalog.default_catalog;
+        let default = context.catalog(default_name).ok_or_else(|| {
+            Error::NotFound(format!("The context's default catalog, {default_name}"))
+        })?;
+        let archive = Schema {
+            catalog: self.clone(),
+            place: None,
+        };
+        if default
+            .schema(ARCHIVE_SCHEMA)
+            .is_some_and(|schema| schema.downcast_ref::<Schema>().is_none())
+        {
+            return Err(Error::Invalid(format!(
+                "the context has its own schema named {ARCHIVE_SCHEMA}"
+            )));
+        }
+        default.register_schema(ARCHIVE_SCHEMA, Arc::new(archive))?;
+
+        // Registering again replaces the earlier views, whose access may have been wider.
+        let list = state.catalog_list();
+        let host = list
+            .downcast_ref::<Projects>()
+            .map_or(list, |earlier| &earlier.host);
+        context.register_catalog_list(Arc::new(Projects {
+            catalog: self.clone(),
+            host: Arc::clone(host),
+        }));
+        Ok(())
+    }
+}
+
+/// The host's catalogs, then one for each project.
+#[derive(Debug)]
+struct Projects {
+    catalog: Catalog,
+    host: Arc<dyn CatalogProviderList>,
+}
+
+impl CatalogProviderList for Projects {
+    fn register_catalog(
+        &self,
+        name: String,
+        catalog: Arc<dyn CatalogProvider>,
+    ) -> Option<Arc<dyn CatalogProvider>> {
+        self.host.register_catalog(name, catalog)
+    }
+
+    fn catalog_names(&self) -> Vec<String> {
+        let mut names = self.host.catalog_names();
+        let snapshot = self.catalog.store.snapshot_now();
+        let projects = self.catalog.projects(&snapshot).into_iter();
+        names.extend(
+            projects
+                .filter(|project| self.host.catalog(project).is_none())
+                .map(str::to_owned),
+        );
+        names
+    }
+
+    fn catalog(&self, name: &str) -> Option<Arc<dyn CatalogProvider>> {
+        self.host.catalog(name).or_else(|| {
+            let snapshot = self.catalog.store.snapshot_now();
+            let project = Project {
+                catalog: self.catalog.clone(),
+                project: name.to_owned(),
+            };
+            self.catalog
+                .projects(&snapshot)
+                .contains(name)
+                .then(|| Arc::new(project) as _)
+        })
+    }
+}
+
+#[derive(Debug)]
+struct Project {
+    catalog: Catalog,
+    project: String,
+}
+
+impl CatalogProvider for Project {
+    fn schema_names(&self) -> Vec<String> {
+        let snapshot = self.catalog.store.snapshot_now();
+        let regions = self.catalog.regions(&snapshot, Some(&self.project));
+        let named = regions
+            .into_iter()
+            .filter(|region| self.catalog.allows_region(region));
+        named
+            .chain(["*"])
+            .map(|region| format!("{}{region}", region::PREFIX))
+            .collect()
+    }
+
+    /// Answers for any region, so that [`SchemaProvider::table`] can say what is wrong with it.
+    fn schema(&self, name: &str) -> Option<Arc<dyn SchemaProvider>> {
+        let region = name
+            .to_ascii_lowercase()
+            .strip_prefix(region::PREFIX)?
+            .to_owned();
+        let place = Some((self.project.clone(), region));
+        Some(Arc::new(Schema {
+            catalog: self.catalog.clone(),
+            place,
+        }))
+    }
+}
+
+#[derive(Debug)]
+struct Schema {
+    catalog: Catalog,
+    /// The project and the region, or `None` for the archive.
+    place: Option<(String, String)>,
+}
+
+#[async_trait]
+impl SchemaProvider for Schema {
+    fn table_names(&self) -> Vec<String> {
+        views::ALL
+            .iter()
+            .map(|view| view.name().to_ascii_lowercase())
+            .collect()
+    }
+
+    async fn table(&self, name: &str) -> DataFusionResult<Option<Arc<dyn TableProvider>>> {
+        let view = View::named(name)?;
+        Ok(Some(match &self.place {
+            Some((project, region)) => self.catalog.view(Some(project), Some(region), view).await?,
+            None => self.catalog.archive(view),
+        }))
+    }
+
+    async fn table_type(&self, name: &str) -> DataFusionResult<Option<TableType>> {
+        Ok(self.table_exist(name).then_some(TableType::View))
+    }
+
+    fn table_exist(&self, name: &str) -> bool {
+        View::named(name).is_ok()
+    }
+}

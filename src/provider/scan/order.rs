@@ -1,0 +1,178 @@
+//! What a scan tells the planner: its partitions, its order and its statistics.
+//!
+//! The planner trusts these, so each is worked out from the very blocks that will be read.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use datafusion::arrow::compute::SortOptions;
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::common::stats::Precision;
+use datafusion::common::{ScalarValue, Statistics};
+use datafusion::error::Result;
+use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_expr::{
+    AcrossPartitions, ConstExpr, EquivalenceProperties, PhysicalExpr, PhysicalSortExpr,
+};
+
+use super::{Part, Scan, Value};
+use crate::store::BlockRef;
+use crate::views::{PROJECT, REGION};
+
+/// The name comes first because queries partition and sort by it alone.
+pub(super) fn series_key(block: &BlockRef) -> [&str; 3] {
+    [
+        &block.series.name,
+        &block.series.project,
+        &block.series.region,
+    ]
+}
+
+impl Scan {
+    /// The leaves of [`series_key`].
+    pub(in crate::provider) fn series_leaves(&self) -> [usize; 3] {
+        [self.view.key, PROJECT, REGION].map(|name| self.view.layout().leaf(name))
+    }
+
+    /// The key of each series that is read, in order.
+    pub(in crate::provider) fn series_keys(&self) -> Vec<[&str; 3]> {
+        let mut keys = Vec::from_iter(self.parts.iter().map(|part| series_key(&part.block)));
+        keys.dedup();
+        keys
+    }
+
+    /// A guess at how many of a part's rows are in the window.
+    fn rows_in_window(&self, part: &Part) -> usize {
+        let (first, last) = (part.block.first_time, part.block.last_time);
+        let inside = self.window.last.min(last) - self.window.first.max(first) + 1;
+        (part.rows() as f64 * inside as f64 / (last - first + 1) as f64).ceil() as usize
+    }
+
+    /// Consecutive ranges of parts, with about as many rows in each.
+    pub(super) fn partitions(&self) -> Vec<Range<usize>> {
+        let total: usize = self
+            .parts
+            .iter()
+            .map(|part| self.rows_in_window(part))
+            .sum();
+        let count = (total / self.rows_per_partition).clamp(1, self.target_partitions.max(1));
+        let (mut partitions, mut start, mut rows) = (Vec::new(), 0, 0);
+        for (index, part) in self.parts.iter().enumerate() {
+            if rows * count >= total * (partitions.len() + 1) {
+                partitions.push(start..index);
+                start = index;
+            }
+            rows += self.rows_in_window(part);
+        }
+        partitions.push(start..self.parts.len());
+        partitions
+    }
+
+    /// The orders and the constants of `outputs` within any partition.
+    pub(super) fn equivalences(
+        &self,
+        outputs: &[Value],
+        schema: &SchemaRef,
+        reversed: bool,
+    ) -> Result<EquivalenceProperties> {
+        let column = |leaf: usize| -> Option<Arc<dyn PhysicalExpr>> {
+            let index = outputs
+                .iter()
+                .position(|output| output.as_leaf() == Some(leaf))?;
+            Some(Arc::new(Column::new(schema.field(index).name(), index)))
+        };
+        let (keys, leaves) = (self.series_keys(), self.series_leaves());
+        let is_constant = |level: &usize| keys.iter().all(|key| key[*level] == keys[0][*level]);
+        let (constant, varying): (Vec<usize>, Vec<usize>) =
+            (0..leaves.len()).partition(is_constant);
+
+        let mut properties = EquivalenceProperties::new(Arc::clone(schema));
+        let constants = constant.iter().filter_map(|&level| column(leaves[level]));
+        properties.add_constants(
+            constants.map(|column| ConstExpr::new(column, AcrossPartitions::Uniform(None))),
+        )?;
+
+        // Rows are in time order within any prefix of the key that tells these series apart.
+        let options = SortOptions {
+            descending: reversed,
+            nulls_first: !reversed,
+        };
+        for prefix in (0..=varying.len()).map(|length| &varying[..length]) {
+            if keys
+                .windows(2)
+                .all(|pair| prefix.iter().any(|&level| pair[0][level] != pair[1][level]))
+            {
+                let order = prefix
+                    .iter()
+                    .map(|&level| leaves[level])
+                    .chain([self.view.layout().time]);
+                properties.add_ordering(
+                    order
+                        .map_while(column)
+                        .map(|column| PhysicalSortExpr::new(column, options)),
+                );
+            }
+        }
+        Ok(properties)
+    }
+
+    pub(super) fn statistics(
+        &self,
+        parts: Range<usize>,
+        outputs: &[Value],
+        schema: &SchemaRef,
+    ) -> Statistics {
+        let parts = &self.parts[parts];
+        let filters = self.run_filters.len() + self.row_filters.len();
+        let all_pass = filters == 0
+            && parts.iter().all(|part| {
+                self.window
+                    .covers(part.block.first_time, part.block.last_time)
+            });
+        let rows: usize = parts.iter().map(|part| self.rows_in_window(part)).sum();
+
+        let mut statistics = Statistics::new_unknown(schema);
+        statistics.num_rows = match all_pass {
+            true => Precision::Exact(parts.iter().map(Part::rows).sum()),
+            false => Precision::Inexact(rows.div_ceil(1 << filters.min(8))),
+        };
+        let bound = |time: Option<i64>| match time
+            .map(|time| ScalarValue::TimestampMicrosecond(Some(time), Some("UTC".into())))
+        {
+            None => Precision::Absent,
+            Some(time)
+                if all_pass
+                    && parts
+                        .iter()
+                        .all(|part| part.first_row == part.block.rows.start) =>
+            {
+                Precision::Exact(time)
+            }
+            Some(time) => Precision::Inexact(time),
+        };
+        for ((output, field), column) in outputs
+            .iter()
+            .zip(schema.fields())
+            .zip(&mut statistics.column_statistics)
+        {
+            if !field.is_nullable() {
+                column.null_count = Precision::Exact(0);
+            }
+            if output.as_leaf() == Some(self.view.layout().time) {
+                column.min_value = bound(
+                    parts
+                        .iter()
+                        .map(|part| part.block.first_time.max(self.window.first))
+                        .min(),
+                );
+                column.max_value = bound(
+                    parts
+                        .iter()
+                        .map(|part| part.block.last_time.min(self.window.last))
+                        .max(),
+                );
+            }
+        }
+        statistics
+    }
+}

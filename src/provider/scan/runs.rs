@@ -1,0 +1,126 @@
+//! Rows in the form that the store keeps them: a value of each setting for each run, and of each
+//! step for each row.
+
+use std::iter::repeat_n;
+use std::sync::Arc;
+
+use datafusion::arrow::array::{
+    Array, ArrayRef, AsArray, BooleanArray, BooleanBufferBuilder, PrimitiveArray, UInt32Array,
+    downcast_primitive_array,
+};
+use datafusion::arrow::buffer::{BooleanBuffer, NullBuffer};
+use datafusion::arrow::compute::{FilterBuilder, take};
+use datafusion::arrow::datatypes::{ArrowPrimitiveType, DataType};
+use datafusion::common::internal_datafusion_err;
+use datafusion::error::Result;
+
+/// Some runs, or parts of runs. None is empty.
+#[derive(Debug, Clone)]
+pub(in crate::provider) struct RunBatch {
+    /// The number of rows in each run.
+    pub lengths: Vec<usize>,
+    pub rows: usize,
+    /// By leaf: the settings that were asked for, with a value for each run.
+    pub settings: Vec<Option<ArrayRef>>,
+    /// By leaf: the steps that were asked for, with a value for each row.
+    pub steps: Vec<Option<ArrayRef>>,
+}
+
+impl RunBatch {
+    /// The settings of some runs, where the rows do not matter.
+    pub(super) fn of_settings(runs: usize, settings: Vec<Option<ArrayRef>>) -> Self {
+        Self {
+            lengths: vec![1; runs],
+            rows: runs,
+            settings,
+            steps: Vec::new(),
+        }
+    }
+
+    pub(super) fn leaf(leaves: &[Option<ArrayRef>], leaf: usize) -> Result<ArrayRef> {
+        let read = leaves.get(leaf).cloned().flatten();
+        read.ok_or_else(|| internal_datafusion_err!("the scan did not read leaf {leaf}"))
+    }
+
+    /// The rows that `keep` marks.
+    pub(in crate::provider) fn filter(self, keep: &BooleanBuffer) -> Result<Self> {
+        let mut start = 0;
+        let mut lengths = self.lengths;
+        for length in &mut lengths {
+            let kept = keep
+                .inner()
+                .count_set_bits_offset(keep.offset() + start, *length);
+            start += std::mem::replace(length, kept);
+        }
+        let settings = filter_all(
+            self.settings,
+            lengths.iter().map(|&length| length > 0).collect(),
+        )?;
+        lengths.retain(|&length| length > 0);
+        let steps = filter_all(self.steps, keep.clone())?;
+        Ok(Self {
+            rows: lengths.iter().sum(),
+            lengths,
+            settings,
+            steps,
+        })
+    }
+
+    /// A value for each row, from a value for each run.
+    pub(in crate::provider) fn expand(&self, values: &ArrayRef) -> Result<ArrayRef> {
+        if self.rows == self.lengths.len() {
+            return Ok(Arc::clone(values));
+        }
+        let nulls = || values.nulls().filter(|nulls| nulls.null_count() > 0);
+        let nulls = || nulls().map(|nulls| NullBuffer::new(self.expand_bits(nulls.inner())));
+        let values = values.as_ref();
+        Ok(downcast_primitive_array!(
+            values => self.expand_primitive(values, nulls()),
+            DataType::Boolean => Arc::new(BooleanArray::new(self.expand_bits(values.as_boolean().values()), nulls())),
+            _ => take(values, &UInt32Array::from(self.repeat(0..self.lengths.len() as u32)), None)?,
+        ))
+    }
+
+    fn expand_primitive<T: ArrowPrimitiveType>(
+        &self,
+        values: &PrimitiveArray<T>,
+        nulls: Option<NullBuffer>,
+    ) -> ArrayRef {
+        let repeated = self.repeat(values.values().iter().copied());
+        Arc::new(
+            PrimitiveArray::<T>::new(repeated.into(), nulls)
+                .with_data_type(values.data_type().clone()),
+        )
+    }
+
+    fn expand_bits(&self, bits: &BooleanBuffer) -> BooleanBuffer {
+        let mut expanded = BooleanBufferBuilder::new(self.rows);
+        bits.iter()
+            .zip(&self.lengths)
+            .for_each(|(bit, &length)| expanded.append_n(length, bit));
+        expanded.finish()
+    }
+
+    fn repeat<T: Copy>(&self, values: impl Iterator<Item = T>) -> Vec<T> {
+        let mut repeated = Vec::with_capacity(self.rows);
+        values
+            .zip(&self.lengths)
+            .for_each(|(value, &length)| repeated.extend(repeat_n(value, length)));
+        repeated
+    }
+}
+
+fn filter_all(
+    columns: Vec<Option<ArrayRef>>,
+    keep: BooleanBuffer,
+) -> Result<Vec<Option<ArrayRef>>> {
+    let mut filter = FilterBuilder::new(&keep.into());
+    if columns.iter().flatten().count() > 1 {
+        filter = filter.optimize();
+    }
+    let filter = filter.build();
+    columns
+        .into_iter()
+        .map(|column| Ok(column.map(|column| filter.filter(&column)).transpose()?))
+        .collect()
+}

@@ -1,0 +1,360 @@
+//! Rows as the store holds them while it sorts, merges and writes them.
+//!
+//! An [`Event`] is a time and its measures. Everything else about it is in [`Settings`], which the
+//! many rows that have the same ones share.
+
+use std::cmp::Ordering;
+use std::sync::Arc;
+
+use datafusion::arrow::array::{
+    Array, ArrayRef, AsArray, Int64Array, ListArray, StringViewArray, new_null_array,
+};
+use datafusion::arrow::buffer::OffsetBuffer;
+use datafusion::arrow::compute::cast;
+use datafusion::arrow::datatypes::{DataType, Int64Type};
+use datafusion::arrow::row::{RowConverter, SortField};
+use serde::{Deserialize, Serialize};
+
+use crate::error::Result;
+use crate::views::{EXTRA, Kind, Layout, MAX_MEASURES, View};
+
+/// The object whose history a row belongs to.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub(crate) struct Series {
+    pub project: String,
+    pub region: String,
+    pub name: String,
+}
+
+/// How finely a time is known, from coarse to fine.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Unit {
+    Seconds,
+    Milliseconds,
+    Microseconds,
+}
+
+impl Unit {
+    pub(crate) const ALL: [Self; 3] = [Self::Seconds, Self::Milliseconds, Self::Microseconds];
+
+    /// The coarsest unit that holds `time` exactly.
+    pub(crate) fn needed_by(time: i64) -> Self {
+        match (time % 1_000_000, time % 1_000) {
+            (0, _) => Self::Seconds,
+            (_, 0) => Self::Milliseconds,
+            _ => Self::Microseconds,
+        }
+    }
+
+    /// `time`, counted in whole units.
+    pub(crate) fn count(self, time: i64) -> i64 {
+        match self {
+            Self::Seconds => time.div_euclid(1_000_000),
+            Self::Milliseconds => time.div_euclid(1_000),
+            Self::Microseconds => time,
+        }
+    }
+
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Seconds => "seconds",
+            Self::Milliseconds => "milliseconds",
+            Self::Microseconds => "microseconds",
+        }
+    }
+
+    pub(crate) fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|unit| unit.name() == name)
+    }
+}
+
+/// One row of a view.
+#[derive(Debug, Clone)]
+pub(crate) struct Event {
+    /// Microseconds since the epoch.
+    pub time: i64,
+    pub settings: Arc<Settings>,
+    pub measures: Measures,
+    pub unit: Unit,
+    /// Which of an import's files the row came from.
+    pub source: u32,
+}
+
+impl Event {
+    pub(crate) fn second(&self) -> i64 {
+        Unit::Seconds.count(self.time)
+    }
+
+    /// Whether the two times are equal in the coarser unit.
+    pub(crate) fn time_matches(&self, other: &Self) -> bool {
+        let unit = self.unit.min(other.unit);
+        unit.count(self.time) == unit.count(other.time)
+    }
+
+    /// Whether the rows are equal in all but their units.
+    pub(crate) fn same_values(&self, other: &Self) -> bool {
+        self.time == other.time
+            && self.measures == other.measures
+            && self.settings == other.settings
+    }
+}
+
+/// A row's measures. Packed, since an import holds millions.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[repr(Rust, packed)]
+pub(crate) struct Measures {
+    values: [i64; MAX_MEASURES],
+    present: u8,
+}
+
+impl Measures {
+    /// The measures of one row of `columns`.
+    pub(crate) fn at(columns: &[Int64Array], row: usize) -> Self {
+        let mut measures = Self::default();
+        for (index, column) in columns.iter().enumerate() {
+            if column.is_valid(row) {
+                measures.set(index, column.value(row));
+            }
+        }
+        measures
+    }
+
+    pub(crate) fn get(self, index: usize) -> Option<i64> {
+        let values = self.values;
+        (self.present & (1 << index) != 0).then(|| values[index])
+    }
+
+    pub(crate) fn set(&mut self, index: usize, value: i64) {
+        let mut values = self.values;
+        values[index] = value;
+        self.values = values;
+        self.present |= 1 << index;
+    }
+}
+
+/// A column of steps, whatever its type, as the integers that it holds.
+pub(crate) fn integers(steps: &ArrayRef) -> Result<Int64Array> {
+    Ok(cast(steps, &DataType::Int64)?
+        .as_primitive::<Int64Type>()
+        .clone())
+}
+
+/// What a change does to its object's life. A row of any other view is `Other`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Action {
+    Create,
+    Delete,
+    Other,
+}
+
+/// A row's settings but `time_unit`: one cell for each, in Arrow's row format.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct Settings {
+    pub action: Action,
+    bytes: Box<[u8]>,
+    ends: Box<[u32]>,
+}
+
+impl Settings {
+    pub(crate) fn cell(&self, leaf: usize) -> &[u8] {
+        let start = leaf.checked_sub(1).map_or(0, |before| self.ends[before]);
+        &self.bytes[start as usize..self.ends[leaf] as usize]
+    }
+
+    pub(crate) fn cells(&self) -> impl Iterator<Item = &[u8]> + Clone {
+        (0..self.ends.len()).map(|leaf| self.cell(leaf))
+    }
+
+    /// Bytes of memory held.
+    pub(crate) fn size(&self) -> usize {
+        size_of::<Self>() + self.bytes.len() + size_of_val(&*self.ends)
+    }
+}
+
+/// Converts one view's settings between Arrow arrays and [`Settings`], and compares them.
+#[derive(Debug)]
+pub(crate) struct Codec {
+    pub view: &'static View,
+    pub layout: &'static Layout,
+    converters: Vec<RowConverter>,
+    /// Each leaf's cell for "no value": NULL, or an empty array.
+    absent: Vec<Vec<u8>>,
+    /// The action's leaf, and its cells for CREATE and DELETE.
+    actions: Option<(usize, Vec<u8>, Vec<u8>)>,
+    extra: usize,
+}
+
+impl Codec {
+    pub(crate) fn try_new(view: &'static View) -> Result<Self> {
+        let layout = view.layout();
+        let mut codec = Self {
+            view,
+            layout,
+            converters: Vec::new(),
+            absent: Vec::new(),
+            actions: None,
+            extra: layout.leaf(EXTRA),
+        };
+        for field in &layout.flat.fields()[..layout.time_unit()] {
+            let converter = RowConverter::new(vec![SortField::new(field.data_type().clone())])?;
+            let absent = converter.convert_columns(&[absent_values(field.data_type(), 1)])?;
+            codec.absent.push(absent.row(0).data().to_vec());
+            codec.converters.push(converter);
+        }
+        if let Kind::Changes { action } = view.kind {
+            let leaf = layout.leaf(action);
+            let (create, delete) = (codec.cell(leaf, "CREATE")?, codec.cell(leaf, "DELETE")?);
+            codec.actions = Some((leaf, create, delete));
+        }
+        Ok(codec)
+    }
+
+    /// How many cells a [`Settings`] has.
+    pub(crate) fn width(&self) -> usize {
+        self.converters.len()
+    }
+
+    /// The settings of each row of `columns`, which has one array for each leaf.
+    pub(crate) fn encode(&self, columns: &[ArrayRef]) -> Result<Vec<Arc<Settings>>> {
+        let leaves = (self.converters.iter().zip(columns))
+            .map(|(converter, column)| converter.convert_columns(std::slice::from_ref(column)))
+            .collect::<Result<Vec<_>, _>>()?;
+        let row = |row| self.settings(leaves.iter().map(move |leaf| leaf.row(row).data()));
+        Ok((0..columns[0].len()).map(row).collect())
+    }
+
+    /// The values of one leaf.
+    pub(crate) fn decode<'a>(
+        &self,
+        leaf: usize,
+        settings: impl Iterator<Item = &'a Settings>,
+    ) -> Result<ArrayRef> {
+        let parser = self.converters[leaf].parser();
+        let rows = settings.map(|settings| parser.parse(settings.cell(leaf)));
+        Ok(self.converters[leaf].convert_rows(rows)?.remove(0))
+    }
+
+    /// The settings made of the given cells.
+    pub(crate) fn settings<'a>(
+        &self,
+        cells: impl Iterator<Item = &'a [u8]> + Clone,
+    ) -> Arc<Settings> {
+        let mut bytes = Vec::with_capacity(cells.clone().map(<[u8]>::len).sum());
+        let ends = cells.map(|cell| {
+            bytes.extend_from_slice(cell);
+            bytes.len() as u32
+        });
+        let mut settings = Settings {
+            action: Action::Other,
+            ends: ends.collect(),
+            bytes: bytes.into(),
+        };
+        if let Some((leaf, create, delete)) = &self.actions {
+            settings.action = match settings.cell(*leaf) {
+                cell if cell == create => Action::Create,
+                cell if cell == delete => Action::Delete,
+                _ => Action::Other,
+            };
+        }
+        Arc::new(settings)
+    }
+
+    /// The cell that holds `text` in a STRING leaf.
+    pub(crate) fn cell(&self, leaf: usize, text: &str) -> Result<Vec<u8>> {
+        let array: ArrayRef = Arc::new(StringViewArray::from(vec![text]));
+        let rows = self.converters[leaf].convert_columns(&[array])?;
+        Ok(rows.row(0).data().to_vec())
+    }
+
+    /// A leaf's cell, if it has a value.
+    pub(crate) fn value<'a>(&self, event: &'a Event, leaf: usize) -> Option<&'a [u8]> {
+        Some(event.settings.cell(leaf)).filter(|cell| *cell != self.absent[leaf])
+    }
+
+    /// How many of the documented leaves have a value.
+    pub(crate) fn count_values(&self, event: &Event) -> usize {
+        let has_value = |leaf: &&usize| match leaf.cmp(&&self.layout.time) {
+            Ordering::Less => self.value(event, **leaf).is_some(),
+            Ordering::Equal => true,
+            Ordering::Greater => self.measure(event, **leaf).is_some(),
+        };
+        self.layout
+            .documented_leaves
+            .iter()
+            .filter(has_value)
+            .count()
+    }
+
+    /// Orders rows by time, then by their documented columns from left to right.
+    pub(crate) fn compare(&self, a: &Event, b: &Event) -> Ordering {
+        let by_leaf = |&leaf: &usize| match leaf.cmp(&self.layout.time) {
+            Ordering::Less => a.settings.cell(leaf).cmp(b.settings.cell(leaf)),
+            Ordering::Equal => Ordering::Equal,
+            Ordering::Greater => self.measure(a, leaf).cmp(&self.measure(b, leaf)),
+        };
+        a.time.cmp(&b.time).then_with(|| {
+            let mut orders = self.layout.documented_leaves.iter().map(by_leaf);
+            orders
+                .find(|order| order.is_ne())
+                .unwrap_or(Ordering::Equal)
+        })
+    }
+
+    fn measure(&self, event: &Event, leaf: usize) -> Option<i64> {
+        event.measures.get(leaf - self.layout.measures().start)
+    }
+
+    /// Gives `winner` each value that it lacks and `loser` has.
+    pub(crate) fn fill(&self, winner: &mut Event, loser: &Event) -> Result<()> {
+        for index in 0..MAX_MEASURES {
+            if let (None, Some(value)) = (winner.measures.get(index), loser.measures.get(index)) {
+                winner.measures.set(index, value);
+            }
+        }
+        if winner.settings == loser.settings {
+            return Ok(());
+        }
+        let extra = self.joined_extra(winner, loser)?;
+        let cell = |leaf| match &extra {
+            Some(extra) if leaf == self.extra => extra.as_slice(),
+            _ => self
+                .value(winner, leaf)
+                .unwrap_or(loser.settings.cell(leaf)),
+        };
+        if (0..self.width()).map(cell).ne(winner.settings.cells()) {
+            winner.settings = self.settings((0..self.width()).map(cell));
+        }
+        Ok(())
+    }
+
+    /// The `extra` with the keys of both rows, if each has a different one.
+    fn joined_extra(&self, winner: &Event, loser: &Event) -> Result<Option<Vec<u8>>> {
+        match (
+            self.value(winner, self.extra),
+            self.value(loser, self.extra),
+        ) {
+            (Some(a), Some(b)) if a != b => {}
+            _ => return Ok(None),
+        }
+        let both = [&*loser.settings, &*winner.settings];
+        let objects = self.decode(self.extra, both.into_iter())?;
+        let mut joined = super::Extra::new();
+        for object in objects.as_string_view().iter().flatten() {
+            joined.extend(serde_json::from_str::<super::Extra>(object).unwrap_or_default());
+        }
+        self.cell(self.extra, &super::extra_text(&joined)).map(Some)
+    }
+}
+
+/// What a leaf holds where an export has no value: NULL, or an empty array.
+pub(crate) fn absent_values(data_type: &DataType, rows: usize) -> ArrayRef {
+    match data_type {
+        DataType::List(element) => Arc::new(ListArray::new(
+            Arc::clone(element),
+            OffsetBuffer::new_zeroed(rows),
+            new_null_array(element.data_type(), 0),
+            None,
+        )),
+        other => new_null_array(other, rows),
+    }
+}

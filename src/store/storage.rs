@@ -1,0 +1,197 @@
+//! The store's files, over `object_store`, with the syncing that a local disk needs.
+
+use std::fs::{self, File};
+use std::io::ErrorKind;
+use std::path::{Path as FsPath, PathBuf};
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures::TryStreamExt;
+use object_store::local::LocalFileSystem;
+use object_store::path::Path;
+use object_store::{ObjectStore, ObjectStoreExt, PutMode};
+
+use super::manifest::{self, Extent, Manifest};
+use crate::error::{Error, Result};
+
+#[derive(Debug)]
+pub(super) struct Storage {
+    objects: Arc<dyn ObjectStore>,
+    /// Set for a folder on this machine. `object_store` never syncs such files, so we do.
+    folder: Option<PathBuf>,
+}
+
+impl Storage {
+    pub(super) fn new(objects: Arc<dyn ObjectStore>) -> Self {
+        Self {
+            objects,
+            folder: None,
+        }
+    }
+
+    /// Files in a folder, which the first write creates.
+    pub(super) fn local(folder: &FsPath) -> Result<Self> {
+        let folder = resolve(folder).map_err(|cause| Error::io(folder, cause))?;
+        let prefix = Path::from_absolute_path(&folder).map_err(object_store::Error::from)?;
+        let objects = object_store::prefix::PrefixStore::new(LocalFileSystem::new(), prefix);
+        Ok(Self {
+            objects: Arc::new(objects),
+            folder: Some(folder),
+        })
+    }
+
+    /// Reads part of a file, and checks that it is what was written.
+    pub(super) async fn read(&self, path: &Path, extent: Extent) -> Result<Bytes> {
+        let range = extent.offset..extent.offset + extent.bytes;
+        let bytes = match self.objects.get_range(path, range.clone()).await {
+            Ok(bytes) => bytes,
+            Err(object_store::Error::NotFound { .. }) => {
+                return Err(Error::damaged(path, "it is missing"));
+            }
+            Err(error) => match self.objects.head(path).await {
+                Ok(file) if file.size < range.end => {
+                    return Err(Error::damaged(path, "it is cut short"));
+                }
+                _ => return Err(error.into()),
+            },
+        };
+        if crc32fast::hash(&bytes) != extent.crc32 {
+            return Err(Error::damaged(path, "its checksum is wrong"));
+        }
+        Ok(bytes)
+    }
+
+    /// Writes a new file, durably.
+    pub(super) async fn write(&self, path: &Path, bytes: Vec<u8>) -> Result<()> {
+        self.objects.put(path, bytes.into()).await?;
+        self.sync(path).await
+    }
+
+    /// Removes a file that no manifest names. A failure only wastes space.
+    pub(super) async fn discard(&self, path: &Path) {
+        self.objects.delete(path).await.ok();
+    }
+
+    /// Makes `manifest` the newest, unless another writer has taken its number.
+    pub(super) async fn publish(&self, manifest: &Manifest) -> Result<bool> {
+        let path = Manifest::path(manifest.number);
+        let outcome = if self.folder.is_some() {
+            // Its bytes must be on disk before its name is.
+            let staged = Path::from(format!("{}/{}.staged", manifest::FOLDER, manifest.id));
+            self.write(&staged, manifest.to_bytes()).await?;
+            let linked = self.objects.copy_if_not_exists(&staged, &path).await;
+            self.discard(&staged).await;
+            linked
+        } else {
+            let put =
+                self.objects
+                    .put_opts(&path, manifest.to_bytes().into(), PutMode::Create.into());
+            put.await.map(drop)
+        };
+        if let Err(error) = outcome {
+            // The write may have taken effect with only its reply lost.
+            match self.manifest(manifest.number).await? {
+                Some(found) if found.id == manifest.id => {}
+                Some(_) => return Ok(false),
+                None => return Err(error.into()),
+            }
+        }
+        self.sync(&path).await?;
+        Ok(true)
+    }
+
+    pub(super) async fn manifest(&self, number: u64) -> Result<Option<Manifest>> {
+        match self.objects.get(&Manifest::path(number)).await {
+            Ok(found) => Manifest::from_bytes(number, &found.bytes().await?).map(Some),
+            Err(object_store::Error::NotFound { .. }) => Ok(None),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// The newest manifest, if it is newer than number `known`.
+    pub(super) async fn newer_manifest(&self, known: u64) -> Result<Option<Manifest>> {
+        if let Some(newer) = self.newer_local_manifest(known) {
+            return newer;
+        }
+        let folder = Path::from(manifest::FOLDER);
+        let files = self
+            .objects
+            .list_with_offset(Some(&folder), &Manifest::path(known));
+        let files: Vec<_> = files.try_collect().await?;
+        let numbers = files
+            .iter()
+            .filter_map(|file| Manifest::number_of(file.location.filename()?));
+        match numbers.max() {
+            Some(number) => self.manifest(number).await,
+            None => Ok(None),
+        }
+    }
+
+    /// The same without waiting, or `None` if the store is not in a local folder.
+    ///
+    /// Every statement asks, and the usual answer costs one `stat`.
+    pub(super) fn newer_local_manifest(&self, known: u64) -> Option<Result<Option<Manifest>>> {
+        let root = self.folder.as_ref()?;
+        let file = |number| root.join(Manifest::path(number).as_ref());
+        let newest = || -> std::io::Result<Option<(u64, Vec<u8>)>> {
+            if known > 0 && !file(known + 1).try_exists()? {
+                return Ok(None);
+            }
+            let entries = match fs::read_dir(root.join(manifest::FOLDER)) {
+                Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+                entries => entries?,
+            };
+            let mut newest = None;
+            for entry in entries {
+                newest = newest.max(entry?.file_name().to_str().and_then(Manifest::number_of));
+            }
+            newest
+                .map(|number| Ok((number, fs::read(file(number))?)))
+                .transpose()
+        };
+        Some(match newest() {
+            Ok(found) => found
+                .map(|(number, bytes)| Manifest::from_bytes(number, &bytes))
+                .transpose(),
+            Err(cause) => Err(Error::io(root, cause)),
+        })
+    }
+
+    /// Syncs a local file, and the folders that its write may have changed or created.
+    async fn sync(&self, path: &Path) -> Result<()> {
+        let Some(root) = &self.folder else {
+            return Ok(());
+        };
+        let file = root.join(path.as_ref());
+        let sync = move || {
+            let open = File::options().append(true).open(&file);
+            open.and_then(|open| open.sync_all())
+                .map_err(|cause| Error::io(&file, cause))?;
+            // Only Unix can open a folder. These are the file's, the store's and the store's parent.
+            for folder in file
+                .ancestors()
+                .skip(1)
+                .take(if cfg!(unix) { 3 } else { 0 })
+            {
+                match File::open(folder) {
+                    Err(error) if error.kind() == ErrorKind::PermissionDenied => Ok(()),
+                    open => open.and_then(|open| open.sync_all()),
+                }
+                .map_err(|cause| Error::io(folder, cause))?;
+            }
+            Ok(())
+        };
+        super::blocking(sync).await
+    }
+}
+
+/// An absolute path with no `..` for a folder that may not exist yet.
+fn resolve(folder: &FsPath) -> std::io::Result<PathBuf> {
+    let folder = std::path::absolute(folder)?;
+    match (folder.canonicalize(), folder.parent(), folder.file_name()) {
+        (Err(error), Some(parent), Some(name)) if error.kind() == ErrorKind::NotFound => {
+            Ok(resolve(parent)?.join(name))
+        }
+        (resolved, ..) => resolved,
+    }
+}
