@@ -85,10 +85,7 @@ impl Error {
     }
 
     pub(crate) fn damaged(file: impl fmt::Display, reason: impl fmt::Display) -> Self {
-        Self::Damaged {
-            file: file.to_string(),
-            reason: reason.to_string(),
-        }
+        Self::Damaged { file: file.to_string(), reason: reason.to_string() }
     }
 }
 
@@ -142,10 +139,7 @@ pub struct InputError {
 
 impl InputError {
     pub(crate) fn new(message: impl fmt::Display) -> Self {
-        Self {
-            message: message.to_string(),
-            ..Self::default()
-        }
+        Self { message: message.to_string(), ..Self::default() }
     }
 
     /// Blames the row that `index` others precede.

@@ -1,12 +1,69 @@
-//! x
+//! BigQuery's reservation and failover history, kept for good and served through
+//! [Apache DataFusion](datafusion).
+//!
+//! | To | Use |
+//! |---|---|
+//! | keep a history | [`Store`] |
+//! | add exports, record batches or typed events to it | [`Import`] |
+//! | choose what shows, and to whom | [`Catalog`] |
+//! | add the views to your own `SessionContext` | [`Catalog::register`] |
+//! | query them in GoogleSQL | [`Session`] |
+//! | make up a history | [`Generator`] |
+//!
+//! # Adding the views to a `SessionContext`
+//!
+//! ```
+//! use datafusion::prelude::SessionContext;
+//! use slotlog::views::ReservationChange;
+//! use slotlog::{Catalog, Import, Store};
+//!
+//! # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let store = Store::in_memory(); // or Store::open("slotlog-store").await?
+//! let context = SessionContext::new();
+//! Catalog::new(&store).register(&context)?;
+//!
+//! let created = ReservationChange {
+//!     change_timestamp: "2026-03-15T14:20:00Z".parse()?,
+//!     project_id: "admin".into(),
+//!     reservation_name: "etl".into(),
+//!     action: "CREATE".into(),
+//!     ..Default::default()
+//! };
+//! Import::new(&store).with_region("us")?.add_events(&[created]).await?.commit().await?;
+//!
+//! let changes = context.sql(r#"SELECT * FROM admin."region-us".reservation_changes"#).await?;
+//! assert_eq!(changes.count().await?, 1);
+//! # Ok(()) }
+//! ```
+//!
+//! # Cargo features
+//!
+//! Both are on by default, and an embedder needs neither.
+//!
+//! - `cli`: the `slotlog` program.
+//! - `javascript`: `CREATE TEMP FUNCTION ... LANGUAGE js`.
+
 mod error;
+mod generate;
+mod googlesql;
 mod import;
+mod provider;
+mod session;
 mod store;
 pub mod views;
-pub use error::{Error, InputError, Result, SqlError};
-pub use import::{Import, looks_like_formula};
-pub use store::{Commit, Holding, Imported, RowCounts, Status, Store};
-mod generate;
-mod provider;
-pub use generate::Generator;
-pub use provider::{Access, Catalog, Policy, Retention};
+
+pub use datafusion;
+
+pub use crate::error::{Error, InputError, Result, SqlError};
+pub use crate::generate::Generator;
+pub use crate::googlesql::function_names;
+pub use crate::import::Import;
+pub use crate::provider::{Access, Catalog, Policy, Retention};
+pub use crate::session::{Outcome, Script, Session};
+pub use crate::store::{Commit, Holding, Imported, RowCounts, Status, Store};
+
+/// How values are spelt, for programs that read arguments or write results.
+pub mod text {
+    pub use crate::googlesql::{format_interval, parse_timestamp};
+    pub use crate::import::looks_like_formula;
+}

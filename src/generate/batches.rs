@@ -29,21 +29,15 @@ fn changes_batch(rows: &[Change]) -> Result<RecordBatch, ArrowError> {
         indices.resize(indices.len() + run.len(), settings.len() as u32);
         settings.push(&*run[0].settings);
     }
-    let batch = take_record_batch(
-        &archive(&RESERVATION_CHANGES, &settings),
-        &UInt32Array::from(indices),
-    )?;
+    let batch =
+        take_record_batch(&archive(&RESERVATION_CHANGES, &settings), &UInt32Array::from(indices))?;
 
     let (schema, mut columns, _) = batch.into_parts();
     let times = TimestampMicrosecondArray::from_iter_values(rows.iter().map(|row| row.time));
     columns[schema.index_of("change_timestamp")?] = Arc::new(times.with_timezone("UTC"));
     let autoscale = &mut columns[schema.index_of("autoscale")?];
     let (fields, mut values, nulls) = autoscale.as_struct().clone().into_parts();
-    values[0] = Arc::new(
-        rows.iter()
-            .map(|row| row.current_slots)
-            .collect::<Int64Array>(),
-    );
+    values[0] = Arc::new(rows.iter().map(|row| row.current_slots).collect::<Int64Array>());
     *autoscale = Arc::new(StructArray::try_new(fields, values, nulls)?);
     RecordBatch::try_new(schema, columns)
 }
@@ -57,10 +51,7 @@ pub(super) fn failovers(rows: &[Failover]) -> RecordBatch {
     }
     archive(
         &FAILOVER_HISTORY,
-        &Vec::from_iter(rows.iter().map(|row| Located {
-            row,
-            region: &row.to_location,
-        })),
+        &Vec::from_iter(rows.iter().map(|row| Located { row, region: &row.to_location })),
     )
 }
 
@@ -77,9 +68,7 @@ fn archive<T: Serialize>(view: &View, rows: &[T]) -> RecordBatch {
         let mut decoder = ReaderBuilder::new(view.archive_schema())
             .with_batch_size(rows.len())
             .build_decoder()?;
-        decoder.serialize(&Vec::from_iter(
-            rows.iter().map(|row| Exact { row, time_unit }),
-        ))?;
+        decoder.serialize(&Vec::from_iter(rows.iter().map(|row| Exact { row, time_unit })))?;
         decoder.flush()
     };
     convert().ok().flatten().expect(FITS)

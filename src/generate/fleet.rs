@@ -8,15 +8,8 @@ use rand::rngs::StdRng;
 use super::{DAY, Generator, MAX_RESERVATIONS, MINUTE};
 use crate::error::{Error, Result};
 
-const TEAMS: [&str; 7] = [
-    "analytics",
-    "finance",
-    "marketing",
-    "platform",
-    "research",
-    "sales",
-    "support",
-];
+const TEAMS: [&str; 7] =
+    ["analytics", "finance", "marketing", "platform", "research", "sales", "support"];
 const WORKLOADS: [&str; 6] = ["etl", "dashboards", "adhoc", "ml", "reports", "batch"];
 
 /// A region, the region that it fails over to, and its offset from UTC in hours.
@@ -83,26 +76,18 @@ pub(super) fn plan(
             random.random_range(3..12)
         };
         let most = capacity.min(rows_left - others);
-        let rows = share
-            .max(rows_left.saturating_sub(others * capacity))
-            .clamp(1, most);
+        let rows = share.max(rows_left.saturating_sub(others * capacity)).clamp(1, most);
         (rows_left, weight_left) = (rows_left - rows, weight_left - weight);
 
         let project = [0, 0, 0, 0, 0, 0, 1, 0, 2, 0, 1][index as usize % 11];
         let (region, secondary, utc_offset_hours) =
             REGIONS[[0, 3, 0, 1, 0, 0, 0, 4, 0, 0, 2, 1, 0][index as usize % 13]];
-        let (team, workload) = (
-            TEAMS[index as usize % TEAMS.len()],
-            WORKLOADS[index as usize % WORKLOADS.len()],
-        );
+        let (team, workload) =
+            (TEAMS[index as usize % TEAMS.len()], WORKLOADS[index as usize % WORKLOADS.len()]);
         let round = index as usize / (TEAMS.len() * WORKLOADS.len());
         let (lives, ends_deleted) = lives(index, rows, period, random);
         plans.push(Plan {
-            project: format!(
-                "{}{}",
-                options.project,
-                ["", "-research", "-sandbox"][project]
-            ),
+            project: format!("{}{}", options.project, ["", "-research", "-sandbox"][project]),
             project_number: project_numbers[project],
             region,
             secondary,
@@ -145,19 +130,10 @@ fn lives(
     match index % 15 {
         4 if rows >= 4 => {
             let (deleted, made_again) = (at(0.4..0.5), at(0.55..0.6));
-            (
-                vec![
-                    (start..deleted, rows / 2),
-                    (made_again..period.end, rows - rows / 2),
-                ],
-                false,
-            )
+            (vec![(start..deleted, rows / 2), (made_again..period.end, rows - rows / 2)], false)
         }
         5 if rows >= 2 => (vec![(start..at(0.6..0.8), rows)], true),
-        11 if rows >= 2 => (
-            vec![(start..period.end - (length / 20).min(10 * DAY), rows)],
-            true,
-        ),
+        11 if rows >= 2 => (vec![(start..period.end - (length / 20).min(10 * DAY), rows)], true),
         _ => (vec![(start..period.end, rows)], false),
     }
 }

@@ -57,10 +57,7 @@ impl Generator {
 
     /// Names the main project. The others are named after it.
     pub fn with_project(self, project: &str) -> Self {
-        Self {
-            project: project.to_owned(),
-            ..self
-        }
+        Self { project: project.to_owned(), ..self }
     }
 
     /// Sets the history's length.
@@ -70,10 +67,7 @@ impl Generator {
 
     /// Sets the number of reservation names, which otherwise grows with the rows.
     pub fn with_reservations(self, reservations: u64) -> Self {
-        Self {
-            reservations: Some(reservations),
-            ..self
-        }
+        Self { reservations: Some(reservations), ..self }
     }
 
     /// Sets when the history ends.
@@ -115,16 +109,12 @@ impl Generator {
 
     fn reservations(&self) -> Result<impl Iterator<Item = Reservation> + Send + use<>> {
         if !(1..=MAX_DAYS).contains(&self.days) {
-            return Err(Error::Invalid(format!(
-                "a history lasts from 1 to {MAX_DAYS} days"
-            )));
+            return Err(Error::Invalid(format!("a history lasts from 1 to {MAX_DAYS} days")));
         }
         let start = self.end - TimeDelta::days(self.days.into());
         let period = start.timestamp_micros()..self.end.timestamp_micros();
         let mut random = StdRng::seed_from_u64(self.seed);
         let plans: Vec<Plan> = fleet::plan(self, &period, &mut random)?;
-        Ok(plans
-            .into_iter()
-            .map(move |plan| Reservation::new(plan, StdRng::from_rng(&mut random))))
+        Ok(plans.into_iter().map(move |plan| Reservation::new(plan, StdRng::from_rng(&mut random))))
     }
 }

@@ -61,11 +61,8 @@ impl Iterator for Reservation {
                 self.autoscale(previous)
             }
         };
-        (self.life, self.made) = if left == 1 {
-            (self.life + 1, 0)
-        } else {
-            (self.life, self.made + 1)
-        };
+        (self.life, self.made) =
+            if left == 1 { (self.life + 1, 0) } else { (self.life, self.made + 1) };
         Some(change)
     }
 }
@@ -103,11 +100,7 @@ impl Reservation {
         let spare = (end - self.time - rows_left as i64 * HOLD).max(0);
         // The rhythm shows only in a reservation that changes many times a day.
         let mean = spare as f64 / (rows_left + 1) as f64;
-        let pace = if mean < (DAY / 12) as f64 {
-            0.5 + 1.5 * self.demand()
-        } else {
-            1.0
-        };
+        let pace = if mean < (DAY / 12) as f64 { 0.5 + 1.5 * self.demand() } else { 1.0 };
         let wait = (mean / pace * self.random.random_range(0.0..2.0)) as i64;
         self.time = (self.time + MINUTE + wait.min(spare) + SECOND - 1).div_euclid(SECOND) * SECOND;
     }
@@ -131,10 +124,7 @@ impl Reservation {
             }
             None => ["ENTERPRISE", "ENTERPRISE", "ENTERPRISE_PLUS"][random.random_range(0..3)],
         };
-        let label = |key: &str, value: &str| Label {
-            key: key.to_owned(),
-            value: value.to_owned(),
-        };
+        let label = |key: &str, value: &str| Label { key: key.to_owned(), value: value.to_owned() };
         let environment = ["prod", "prod", "staging", "dev"][random.random_range(0..4)];
         let primary = plan.secondary.map(|_| plan.region.to_owned());
         self.settings = Arc::new(ReservationChange {
@@ -168,10 +158,9 @@ impl Reservation {
                 .iter()
                 .map(|name| format!("{name}-group"))
                 .collect(),
-            scheduling_policy: random.random_bool(0.1).then_some(SchedulingPolicy {
-                max_slots: Some(headroom),
-                concurrency: None,
-            }),
+            scheduling_policy: random
+                .random_bool(0.1)
+                .then_some(SchedulingPolicy { max_slots: Some(headroom), concurrency: None }),
             ..ReservationChange::default()
         });
         self.current_slots = 0;
@@ -182,13 +171,9 @@ impl Reservation {
     /// The most slots that the autoscaler may add.
     fn ceiling(&self) -> i64 {
         let settings = &self.settings;
-        let capped = settings
-            .max_slots
-            .zip(settings.slot_capacity)
-            .map(|(cap, baseline)| cap - baseline);
-        capped
-            .or(settings.autoscale.and_then(|autoscale| autoscale.max_slots))
-            .unwrap_or(0)
+        let capped =
+            settings.max_slots.zip(settings.slot_capacity).map(|(cap, baseline)| cap - baseline);
+        capped.or(settings.autoscale.and_then(|autoscale| autoscale.max_slots)).unwrap_or(0)
     }
 
     /// A row that a person or their automation made, at some fraction of the second.
@@ -242,28 +227,18 @@ impl Reservation {
     /// Swaps the replicas. A soft failover began some time after `previous`, and ends with this row.
     fn fail_over(&mut self, previous: i64) -> Change {
         let change = self.by_hand("UPDATE", |settings, _| {
-            std::mem::swap(
-                &mut settings.primary_location,
-                &mut settings.secondary_location,
-            );
+            std::mem::swap(&mut settings.primary_location, &mut settings.secondary_location);
         });
         self.next_failover = self.after_days(20..60);
         let soft = self.failovers.len() % 3 != 1;
-        let duration = self
-            .random
-            .random_range(MINUTE..20 * MINUTE)
-            .min(self.time - previous - 1);
+        let duration = self.random.random_range(MINUTE..20 * MINUTE).min(self.time - previous - 1);
         let time = |micros| DateTime::<Utc>::from_timestamp_micros(micros).unwrap_or_default();
         let settings = &change.settings;
         self.failovers.push(Failover {
             project_id: settings.project_id.clone(),
             project_number: settings.project_number,
             reservation_name: settings.reservation_name.clone(),
-            start_time: time(if soft {
-                self.time - duration
-            } else {
-                self.time
-            }),
+            start_time: time(if soft { self.time - duration } else { self.time }),
             original_primary_location: settings.original_primary_location.clone(),
             from_location: settings.secondary_location.clone(),
             to_location: settings.primary_location.clone().unwrap_or_default(),
@@ -280,11 +255,7 @@ impl Reservation {
         let wanted = steps as f64 * (0.75 * self.demand() + self.random.random_range(-0.25..0.35));
         let mut wanted = (wanted.round() as i64).clamp(0, steps) * STEP;
         if wanted == self.current_slots {
-            wanted += if wanted == self.ceiling() {
-                -STEP
-            } else {
-                STEP
-            };
+            wanted += if wanted == self.ceiling() { -STEP } else { STEP };
         }
         if wanted > self.current_slots && self.time - previous < 2 * MINUTE {
             self.time -= self.random.random_range(0..58) * SECOND;
@@ -310,11 +281,7 @@ fn resize(
 ) -> i64 {
     let old = slots.unwrap_or(*range.start());
     let change = STEP * random.random_range(1..=4) * if random.random() { 1 } else { -1 };
-    let change = if range.contains(&(old + change)) {
-        change
-    } else {
-        -change
-    };
+    let change = if range.contains(&(old + change)) { change } else { -change };
     *slots = Some(old + change);
     change
 }

@@ -8,17 +8,13 @@ use crate::views::{self, View};
 
 /// Columns that give away an export of a view that is not stored, yet has the key and the time of
 /// one that is.
-const OTHER_VIEWS: [(&str, &str); 2] = [
-    ("assignment_id", "ASSIGNMENT_CHANGES"),
-    ("assignee_id", "ASSIGNMENT_CHANGES"),
-];
+const OTHER_VIEWS: [(&str, &str); 2] =
+    [("assignment_id", "ASSIGNMENT_CHANGES"), ("assignee_id", "ASSIGNMENT_CHANGES")];
 
 /// Whether two names are the same but for letter case and what parts their words.
 pub(super) fn same_name(a: &str, b: &str) -> bool {
     fn letters(name: &str) -> impl Iterator<Item = u8> {
-        let letters = name
-            .bytes()
-            .filter(|byte| !matches!(byte, b'_' | b'.' | b' ' | b'-'));
+        let letters = name.bytes().filter(|byte| !matches!(byte, b'_' | b'.' | b' ' | b'-'));
         letters.map(|byte| byte.to_ascii_lowercase())
     }
     letters(a).eq(letters(b))
@@ -46,9 +42,7 @@ fn fields_named<'a>(view: &'a View, name: &'a str) -> impl Iterator<Item = usize
 
 /// Whether any view has such a column.
 pub(super) fn is_known(name: &str) -> bool {
-    views::ALL
-        .iter()
-        .any(|view| leaf_named(view, name).is_some())
+    views::ALL.iter().any(|view| leaf_named(view, name).is_some())
 }
 
 /// Whether the column is the row number that pandas adds.
@@ -63,23 +57,14 @@ pub(super) fn recognise(columns: &[RawColumn]) -> Parsed<&'static View> {
         let message = format!("this looks like an export of {view}, which slotlog does not store");
         return Err(InputError::new(message).in_column(column));
     }
-    let shared = |view: &&&View| {
-        columns
-            .iter()
-            .filter(|c| leaf_named(view, &c.name).is_some())
-            .count()
-    };
-    let candidates = views::ALL
-        .iter()
-        .filter(|view| has(view.key) && has(view.time));
+    let shared =
+        |view: &&&View| columns.iter().filter(|c| leaf_named(view, &c.name).is_some()).count();
+    let candidates = views::ALL.iter().filter(|view| has(view.key) && has(view.time));
     candidates.max_by_key(shared).copied().ok_or_else(|| {
         let needs = views::ALL
             .iter()
             .map(|view| format!("{} and {} for {}", view.time, view.key, view.name()));
-        let found = columns
-            .iter()
-            .take(30)
-            .map(|column| format!("{:?}", column.name));
+        let found = columns.iter().take(30).map(|column| format!("{:?}", column.name));
         InputError::new(format!(
             "cannot tell which view this is: expected the columns {}; found {}",
             Vec::from_iter(needs).join(", or "),
@@ -93,10 +78,7 @@ pub(super) fn recognise(columns: &[RawColumn]) -> Parsed<&'static View> {
 pub(super) fn check_unambiguous(view: &View, columns: &[RawColumn]) -> Parsed<()> {
     let leaves = &view.layout().leaves;
     let parent = |leaf: usize| leaves[leaf].name.split('.').next();
-    let held: HashSet<usize> = columns
-        .iter()
-        .filter_map(|c| leaf_named(view, &c.name))
-        .collect();
+    let held: HashSet<usize> = columns.iter().filter_map(|c| leaf_named(view, &c.name)).collect();
     let bare_field = |column: &RawColumn| {
         leaf_named(view, &column.name).filter(|&leaf| !same_name(&leaves[leaf].name, &column.name))
     };

@@ -31,9 +31,7 @@ pub(super) fn conform(
     batch: RawBatch,
     defaults: &Defaults,
 ) -> Parsed<(&'static View, Vec<ArrayRef>)> {
-    let view = defaults
-        .view
-        .map_or_else(|| recognise(&batch.columns), Ok)?;
+    let view = defaults.view.map_or_else(|| recognise(&batch.columns), Ok)?;
     check_unambiguous(view, &batch.columns)?;
     let mut leaves = Leaves {
         view,
@@ -67,11 +65,7 @@ impl Leaves {
             return Ok(());
         };
         let name = &layout.leaves[leaf].name;
-        let documented = self
-            .view
-            .columns()
-            .iter()
-            .find(|documented| documented.name == name);
+        let documented = self.view.columns().iter().find(|documented| documented.name == name);
         let values: ArrayRef = match documented.map(|documented| documented.data_type) {
             _ if name == EXTRA && self.own_extra.is_none() => {
                 self.own_extra = Some(column.cells);
@@ -81,11 +75,8 @@ impl Leaves {
                 let (fields, nulls) = fields(&column.cells, data_type, &column.name)?;
                 for RawColumn { name: field, cells } in fields {
                     let name = format!("{name}.{field}");
-                    self.add(RawColumn {
-                        name: name.clone(),
-                        cells,
-                    })
-                    .map_err(|error| error.in_column(&name))?;
+                    self.add(RawColumn { name: name.clone(), cells })
+                        .map_err(|error| error.in_column(&name))?;
                 }
                 Arc::new(BooleanArray::new(BooleanBuffer::new_set(self.rows), nulls))
             }
@@ -98,9 +89,9 @@ impl Leaves {
             Some(_) if same_name(name, &column.name) => {
                 Err(InputError::new("the file has this column twice"))
             }
-            Some(_) => Err(InputError::new(format!(
-                "this and another column both stand for {name}"
-            ))),
+            Some(_) => {
+                Err(InputError::new(format!("this and another column both stand for {name}")))
+            }
             None => Ok(()),
         }
     }
@@ -113,12 +104,8 @@ impl Leaves {
         let or_absent = |(found, field): (Option<ArrayRef>, &FieldRef)| {
             found.unwrap_or_else(|| absent_values(field.data_type(), self.rows))
         };
-        let mut leaves = Vec::from_iter(
-            self.found
-                .into_iter()
-                .zip(layout.flat.fields())
-                .map(or_absent),
-        );
+        let mut leaves =
+            Vec::from_iter(self.found.into_iter().zip(layout.flat.fields()).map(or_absent));
 
         for shape in &layout.shapes {
             if let Shape::Struct { present, fields } = shape {
@@ -141,9 +128,7 @@ impl Leaves {
 
         for ((leaf, values), lacking) in layout.leaves.iter().zip(&leaves).zip(lacking) {
             if leaf.required && leaf.name != TIME_UNIT && values.null_count() > 0 {
-                let row = (0..self.rows)
-                    .find(|&row| values.is_null(row))
-                    .unwrap_or_default();
+                let row = (0..self.rows).find(|&row| values.is_null(row)).unwrap_or_default();
                 return Err(missing(&leaf.name, self.view, lacking).at(row));
             }
         }
@@ -157,10 +142,9 @@ fn missing(name: &str, view: &View, lacks_column: bool) -> InputError {
             "the row does not say its region; name it with --region, such as --region us".to_owned()
         }
         PROJECT => "the row does not say its project; name it with --project".to_owned(),
-        _ if lacks_column => format!(
-            "expected this column, which every row of {} needs",
-            view.name()
-        ),
+        _ if lacks_column => {
+            format!("expected this column, which every row of {} needs", view.name())
+        }
         _ => "expected a value, found none".to_owned(),
     })
     .in_column(name)
@@ -171,10 +155,7 @@ fn empty_as_null(text: &ArrayRef) -> Parsed<ArrayRef> {
     if lengths().all(|length| length > 0) {
         return Ok(Arc::clone(text));
     }
-    Ok(nullif(
-        text,
-        &BooleanBuffer::from_iter(lengths().map(|length| length == 0)).into(),
-    )?)
+    Ok(nullif(text, &BooleanBuffer::from_iter(lengths().map(|length| length == 0)).into())?)
 }
 
 /// True where any of the columns has a value, and NULL elsewhere.
@@ -183,19 +164,12 @@ fn any_valid<'a>(columns: impl Iterator<Item = &'a ArrayRef>, rows: usize) -> Pa
     for column in columns {
         valid = &valid | is_not_null(column)?.values();
     }
-    Ok(Arc::new(BooleanArray::new(
-        BooleanBuffer::new_set(rows),
-        Some(NullBuffer::new(valid)),
-    )))
+    Ok(Arc::new(BooleanArray::new(BooleanBuffer::new_set(rows), Some(NullBuffer::new(valid)))))
 }
 
 fn or_default(text: &ArrayRef, default: Option<&str>) -> Parsed<ArrayRef> {
     Ok(match default.filter(|_| text.null_count() > 0) {
-        Some(default) => zip(
-            &is_not_null(text)?,
-            text,
-            &StringViewArray::new_scalar(default),
-        )?,
+        Some(default) => zip(&is_not_null(text)?, text, &StringViewArray::new_scalar(default))?,
         None => Arc::clone(text),
     })
 }
@@ -206,19 +180,12 @@ fn parse_regions(text: &ArrayRef) -> Parsed<ArrayRef> {
     let mut regions = datafusion::common::HashMap::new();
     for (row, text) in spelt.iter().enumerate() {
         if let Some(text) = text.filter(|text| !regions.contains_key(text)) {
-            regions.insert(
-                text,
-                region::parse(text).map_err(|error| InputError::new(error).at(row))?,
-            );
+            regions
+                .insert(text, region::parse(text).map_err(|error| InputError::new(error).at(row))?);
         }
     }
     if regions.iter().all(|(text, region)| text == region) {
         return Ok(Arc::new(spelt.clone()));
     }
-    Ok(Arc::new(
-        spelt
-            .iter()
-            .map(|text| Some(&regions[text?]))
-            .collect::<StringViewArray>(),
-    ))
+    Ok(Arc::new(spelt.iter().map(|text| Some(&regions[text?])).collect::<StringViewArray>()))
 }

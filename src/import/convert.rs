@@ -33,29 +33,22 @@ pub(super) fn convert(cells: &Cells, data_type: Type, name: &str) -> Parsed<Arra
         (Type::String, _) => Arc::new(strings(cells)?),
         (Type::Bool, _) => Arc::new(parse::<_, BooleanArray>(cells, scalar::boolean)?),
         (Type::Int64, _) => Arc::new(parse::<_, Int64Array>(cells, scalar::integer)?),
-        (Type::Timestamp, _) => cast(
-            &parse::<_, Int64Array>(cells, scalar::timestamp)?,
-            &arrow_type,
-        )?,
+        (Type::Timestamp, _) => {
+            cast(&parse::<_, Int64Array>(cells, scalar::timestamp)?, &arrow_type)?
+        }
     })
 }
 
 /// A cell's text, unless it stands for NULL in a column that is not a STRING.
 fn value(cell: Option<&str>) -> Option<&str> {
-    cell.map(str::trim)
-        .filter(|text| !text.is_empty() && !text.eq_ignore_ascii_case("null"))
+    cell.map(str::trim).filter(|text| !text.is_empty() && !text.eq_ignore_ascii_case("null"))
 }
 
 fn parse<T, A: FromIterator<Option<T>>>(
     cells: &Cells,
     parse: impl Fn(&str) -> Parsed<T>,
 ) -> Parsed<A> {
-    let cell = |(row, cell)| {
-        value(cell)
-            .map(&parse)
-            .transpose()
-            .map_err(|error| error.at(row))
-    };
+    let cell = |(row, cell)| value(cell).map(&parse).transpose().map_err(|error| error.at(row));
     cells.to_text()?.iter().enumerate().map(cell).collect()
 }
 
@@ -63,10 +56,7 @@ fn strings(cells: &Cells) -> Parsed<StringViewArray> {
     if let Cells::Typed(array) = cells
         && array.data_type().is_binary()
     {
-        let strict = CastOptions {
-            safe: false,
-            ..CastOptions::default()
-        };
+        let strict = CastOptions { safe: false, ..CastOptions::default() };
         return Ok(cast_with_options(array, &DataType::Utf8View, &strict)?
             .as_string_view()
             .clone());
@@ -103,11 +93,9 @@ fn timestamps(array: &ArrayRef) -> Parsed<Int64Array> {
         .iter()
         .position(|time| time.is_some_and(|time| !scalar::TIMESTAMP_RANGE.contains(&time)))
     {
-        Some(row) => Err(expected(
-            "a time in the years 1 to 9999",
-            &counts.value(row).to_string(),
-        )
-        .at(row)),
+        Some(row) => {
+            Err(expected("a time in the years 1 to 9999", &counts.value(row).to_string()).at(row))
+        }
         None => Ok(micros),
     }
 }
@@ -121,16 +109,9 @@ pub(super) fn fields(
     if let Some(typed) = cells.array().as_struct_opt() {
         let absent = is_null(typed)?;
         let field = |(name, values): (&str, &ArrayRef)| {
-            Ok(RawColumn {
-                name: name.to_owned(),
-                cells: Cells::typed(&nullif(values, &absent)?)?,
-            })
+            Ok(RawColumn { name: name.to_owned(), cells: Cells::typed(&nullif(values, &absent)?)? })
         };
-        let fields = typed
-            .column_names()
-            .into_iter()
-            .zip(typed.columns())
-            .map(field);
+        let fields = typed.column_names().into_iter().zip(typed.columns()).map(field);
         return Ok((fields.collect::<Parsed<_>>()?, typed.nulls().cloned()));
     }
     let text = cells.to_text()?;
@@ -141,18 +122,9 @@ pub(super) fn fields(
             .push(json)
             .map_err(|_| expected(format!("{data_type} as a JSON object"), json).at(row))?;
     }
-    let spread = |field: RawColumn| {
-        Ok(RawColumn {
-            cells: field.cells.take(&distinct.indices)?,
-            ..field
-        })
-    };
-    let fields = objects
-        .finish()
-        .columns
-        .into_iter()
-        .map(spread)
-        .collect::<Parsed<_>>()?;
+    let spread =
+        |field: RawColumn| Ok(RawColumn { cells: field.cells.take(&distinct.indices)?, ..field });
+    let fields = objects.finish().columns.into_iter().map(spread).collect::<Parsed<_>>()?;
     Ok((fields, distinct.indices.nulls().cloned()))
 }
 
@@ -160,16 +132,10 @@ pub(super) fn fields(
 fn whole_struct(cells: &Cells, wanted: &'static [(&str, Type)], name: &str) -> Parsed<StructArray> {
     let (found, nulls) = fields(cells, Type::Struct(wanted), name)?;
     let rows = cells.array().len();
-    let mut columns = Vec::from_iter(
-        wanted
-            .iter()
-            .map(|(_, kind)| new_null_array(&kind.to_arrow(), rows)),
-    );
+    let mut columns =
+        Vec::from_iter(wanted.iter().map(|(_, kind)| new_null_array(&kind.to_arrow(), rows)));
     for field in found {
-        if let Some(index) = wanted
-            .iter()
-            .position(|(name, _)| same_name(name, &field.name))
-        {
+        if let Some(index) = wanted.iter().position(|(name, _)| same_name(name, &field.name)) {
             columns[index] = convert(&field.cells, wanted[index].1, &field.name)?;
         } else if let Some(row) = (0..rows).find(|&row| field.cells.array().is_valid(row)) {
             return Err(expected(
@@ -179,33 +145,23 @@ fn whole_struct(cells: &Cells, wanted: &'static [(&str, Type)], name: &str) -> P
             .at(row));
         }
     }
-    Ok(StructArray::try_new_with_length(
-        arrow_fields(wanted),
-        columns,
-        nulls,
-        rows,
-    )?)
+    Ok(StructArray::try_new_with_length(arrow_fields(wanted), columns, nulls, rows)?)
 }
 
 /// An array column, in which NULL becomes the empty array.
 fn array(cells: &Cells, element: Type, name: &str) -> Parsed<ListArray> {
     let field = Arc::new(Field::new_list_field(element.to_arrow(), true));
-    let list =
-        |elements: Cells, offsets: OffsetBuffer<i32>, row_of_list: &dyn Fn(usize) -> usize| {
-            let blame_list = |error: InputError| match error.row {
-                Some(element) => error.at(row_of_list(
-                    offsets.partition_point(|&start| (start as u64) < element) - 1,
-                )),
-                None => error,
-            };
-            let values = convert(&elements, element, "").map_err(blame_list)?;
-            Parsed::Ok(ListArray::try_new(
-                Arc::clone(&field),
-                offsets,
-                values,
-                None,
-            )?)
+    let list = |elements: Cells,
+                offsets: OffsetBuffer<i32>,
+                row_of_list: &dyn Fn(usize) -> usize| {
+        let blame_list = |error: InputError| match error.row {
+            Some(element) => error
+                .at(row_of_list(offsets.partition_point(|&start| (start as u64) < element) - 1)),
+            None => error,
         };
+        let values = convert(&elements, element, "").map_err(blame_list)?;
+        Parsed::Ok(ListArray::try_new(Arc::clone(&field), offsets, values, None)?)
+    };
     let lists = if let Some(typed) = typed_list(cells.array())? {
         let (_, offsets, values, nulls) = typed.into_parts();
         let (field, offsets, values, _) =
@@ -222,21 +178,16 @@ fn array(cells: &Cells, element: Type, name: &str) -> Parsed<ListArray> {
             elements.extend(parsed.into_iter().map(|element| element.map(RawValue::get)));
         }
         let elements = Cells::Json(StringViewArray::from(elements));
-        let lists = list(elements, OffsetBuffer::from_lengths(lengths), &|index| {
-            distinct.values[index].0
-        })?;
+        let lists =
+            list(elements, OffsetBuffer::from_lengths(lengths), &|index| distinct.values[index].0)?;
         take(&lists, &distinct.indices, None)?.as_list().clone()
     };
     let lists = match lists.null_count() {
         0 => lists,
         // `take` leaves no elements under a NULL.
-        _ => take(
-            &lists,
-            &UInt32Array::from_iter_values(0..lists.len() as u32),
-            None,
-        )?
-        .as_list()
-        .clone(),
+        _ => take(&lists, &UInt32Array::from_iter_values(0..lists.len() as u32), None)?
+            .as_list()
+            .clone(),
     };
     let (field, offsets, values, _) = lists.into_parts();
     Ok(ListArray::try_new(field, offsets, values, None)?)
@@ -259,11 +210,9 @@ fn typed_list(array: &dyn Array) -> Parsed<Option<ListArray>> {
         | DataType::LargeList(element)
         | DataType::ListView(element)
         | DataType::LargeListView(element)
-        | DataType::FixedSizeList(element, _) => Some(
-            cast(array, &DataType::List(Arc::clone(element)))?
-                .as_list()
-                .clone(),
-        ),
+        | DataType::FixedSizeList(element, _) => {
+            Some(cast(array, &DataType::List(Arc::clone(element)))?.as_list().clone())
+        }
         _ => None,
     })
 }
@@ -294,11 +243,8 @@ impl<'a> Distinct<'a> {
 
 /// The console writes a nested cell as `{"column": value}`.
 fn unwrapped<'a>(json: &'a str, column: &str) -> &'a str {
-    let wrapper = json
-        .contains(column)
-        .then(|| serde_json::from_str::<HashMap<&str, &RawValue>>(json).ok());
+    let wrapper =
+        json.contains(column).then(|| serde_json::from_str::<HashMap<&str, &RawValue>>(json).ok());
     let wrapper = wrapper.flatten().filter(|wrapper| wrapper.len() == 1);
-    wrapper
-        .and_then(|wrapper| wrapper.get(column).copied())
-        .map_or(json, RawValue::get)
+    wrapper.and_then(|wrapper| wrapper.get(column).copied()).map_or(json, RawValue::get)
 }

@@ -24,29 +24,15 @@ pub(super) fn events(codec: &Codec, leaves: &[ArrayRef], source: u32) -> Result<
     let mut series: Vec<(Series, Vec<Event>)> = Vec::new();
     let mut positions = datafusion::common::HashMap::new();
     let series_of = Vec::from_iter((0..settings.len()).map(|index| {
-        let key = (
-            projects.value(index),
-            regions.value(index),
-            names.value(index),
-        );
+        let key = (projects.value(index), regions.value(index), names.value(index));
         *positions.entry(key).or_insert_with(|| {
             let (project, region, name) = (key.0.into(), key.1.into(), key.2.into());
-            series.push((
-                Series {
-                    project,
-                    region,
-                    name,
-                },
-                Vec::new(),
-            ));
+            series.push((Series { project, region, name }, Vec::new()));
             series.len() - 1
         })
     }));
 
-    let steps = leaves[layout.steps()]
-        .iter()
-        .map(integers)
-        .collect::<Result<Vec<_>>>()?;
+    let steps = leaves[layout.steps()].iter().map(integers).collect::<Result<Vec<_>>>()?;
     let stated = leaves[layout.time_unit()].as_string_view();
     let mut finest = Unit::Seconds;
     if stated.null_count() > 0 {
@@ -68,22 +54,10 @@ pub(super) fn events(codec: &Codec, leaves: &[ArrayRef], source: u32) -> Result<
             unit = unit.max(Unit::named(stated.value(row)).ok_or_else(wrong)?);
         }
         let (settings, measures) = (Arc::clone(&settings[index]), Measures::at(&steps[1..], row));
-        series[series_of[index]].1.push(Event {
-            time,
-            settings,
-            measures,
-            unit,
-            source,
-        });
+        series[series_of[index]].1.push(Event { time, settings, measures, unit, source });
     }
     let settings_bytes = settings.iter().map(|settings| settings.size()).sum();
-    Ok((
-        Rows {
-            series,
-            settings_bytes,
-        },
-        finest,
-    ))
+    Ok((Rows { series, settings_bytes }, finest))
 }
 
 /// The different rows of `settings`, and each row's place among them.

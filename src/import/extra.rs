@@ -13,10 +13,7 @@ use crate::views::EXTRA;
 /// The `extra` column: the objects of the file's own `extra`, with the unknown columns added.
 pub(super) fn collect(own: Option<&Cells>, unknown: &[RawColumn], rows: usize) -> Parsed<ArrayRef> {
     let has_values = |cells: &Cells| cells.array().null_count() < rows;
-    let own = own
-        .filter(|cells| has_values(cells))
-        .map(Cells::to_text)
-        .transpose()?;
+    let own = own.filter(|cells| has_values(cells)).map(Cells::to_text).transpose()?;
     let unknown = unknown.iter().filter(|column| has_values(&column.cells));
     let unknown = unknown
         .map(|column| Ok((&column.name, column.cells.to_json()?)))
@@ -27,9 +24,8 @@ pub(super) fn collect(own: Option<&Cells>, unknown: &[RawColumn], rows: usize) -
 
     let object = |row: usize| {
         let mut extra = Extra::new();
-        if let Some(own) = own
-            .as_ref()
-            .filter(|own| own.is_valid(row) && !own.value(row).is_empty())
+        if let Some(own) =
+            own.as_ref().filter(|own| own.is_valid(row) && !own.value(row).is_empty())
         {
             extra = match serde_json::from_str(own.value(row)) {
                 Ok(object) => object,
@@ -39,9 +35,8 @@ pub(super) fn collect(own: Option<&Cells>, unknown: &[RawColumn], rows: usize) -
                 )]),
             };
         }
-        for (name, cells) in unknown
-            .iter()
-            .filter(|(_, cells)| cells.is_valid(row) && cells.value(row) != "\"\"")
+        for (name, cells) in
+            unknown.iter().filter(|(_, cells)| cells.is_valid(row) && cells.value(row) != "\"\"")
         {
             let value = compact(cells.value(row))
                 .map_err(|error| InputError::new(error).in_column(name))?;

@@ -22,12 +22,7 @@ const CHUNK_BYTES: usize = 4 << 20;
 const MAX_COLUMNS: usize = 10_000;
 
 pub(super) fn read(input: Box<dyn Read + Send>) -> Parts {
-    let mut splitter = Splitter {
-        input,
-        rest: Vec::new(),
-        open_arrays: 0,
-        at_end: false,
-    };
+    let mut splitter = Splitter { input, rest: Vec::new(), open_arrays: 0, at_end: false };
     Box::new(std::iter::from_fn(move || splitter.next_part().transpose()))
 }
 
@@ -44,9 +39,7 @@ impl Splitter {
     fn next_part(&mut self) -> Parsed<Option<Part>> {
         loop {
             self.rest.reserve(CHUNK_BYTES);
-            self.at_end = (&mut self.input)
-                .take(CHUNK_BYTES as u64)
-                .read_to_end(&mut self.rest)?
+            self.at_end = (&mut self.input).take(CHUNK_BYTES as u64).read_to_end(&mut self.rest)?
                 < CHUNK_BYTES;
             let (records, end) = self.whole_records();
             let rest = self.rest.split_off(end);
@@ -81,9 +74,8 @@ impl Splitter {
                 b']' if self.open_arrays > 0 => self.open_arrays -= 1,
                 b'{' => {
                     let text = &self.rest[at..];
-                    let line = (in_lines && self.open_arrays == 0)
-                        .then(|| line_length(text))
-                        .flatten();
+                    let line =
+                        (in_lines && self.open_arrays == 0).then(|| line_length(text)).flatten();
                     in_lines = line.is_some();
                     let Some(length) = line.or_else(|| object_length(text)) else {
                         break;
@@ -126,10 +118,7 @@ fn object_length(text: &[u8]) -> Option<usize> {
 }
 
 fn too_long() -> InputError {
-    InputError::new(format!(
-        "the row is longer than the limit of {} MiB",
-        MAX_RECORD_BYTES >> 20
-    ))
+    InputError::new(format!("the row is longer than the limit of {} MiB", MAX_RECORD_BYTES >> 20))
 }
 
 fn parse(chunk: &[u8], records: &[Range<usize>]) -> Parsed<RawBatch> {
@@ -166,30 +155,19 @@ impl Objects {
     pub(super) fn finish(self) -> RawBatch {
         let column = |(name, mut cells): (String, StringViewBuilder)| {
             pad(&mut cells, self.rows);
-            RawColumn {
-                name,
-                cells: Cells::Json(cells.finish()),
-            }
+            RawColumn { name, cells: Cells::Json(cells.finish()) }
         };
-        RawBatch {
-            columns: self.columns.into_iter().map(column).collect(),
-            rows: self.rows,
-        }
+        RawBatch { columns: self.columns.into_iter().map(column).collect(), rows: self.rows }
     }
 
     /// The column for `key`, which is most often the one after the last key's.
     fn position(&mut self, key: &str, likely: usize) -> usize {
-        if self
-            .columns
-            .get(likely)
-            .is_some_and(|(name, _)| name == key)
-        {
+        if self.columns.get(likely).is_some_and(|(name, _)| name == key) {
             return likely;
         }
         self.positions.get(key).copied().unwrap_or_else(|| {
             self.positions.insert(key.to_owned(), self.columns.len());
-            self.columns
-                .push((key.to_owned(), StringViewBuilder::with_capacity(0)));
+            self.columns.push((key.to_owned(), StringViewBuilder::with_capacity(0)));
             self.columns.len() - 1
         })
     }
@@ -216,9 +194,7 @@ impl<'de> Visitor<'de> for &mut Objects {
             likely = position + 1;
             let cells = &mut self.columns[position].1;
             if position >= MAX_COLUMNS {
-                return Err(A::Error::custom(format!(
-                    "more keys than the limit of {MAX_COLUMNS}"
-                )));
+                return Err(A::Error::custom(format!("more keys than the limit of {MAX_COLUMNS}")));
             } else if cells.len() > self.rows {
                 return Err(A::Error::custom(format!("the key {key:?} appears twice")));
             }

@@ -67,12 +67,7 @@ struct Batch {
 impl Import {
     /// Begins an import.
     pub fn new(store: &Store) -> Self {
-        Self {
-            store: store.clone(),
-            defaults: Defaults::default(),
-            staged: Vec::new(),
-            sources: 0,
-        }
+        Self { store: store.clone(), defaults: Defaults::default(), staged: Vec::new(), sources: 0 }
     }
 
     /// Says which view the rows added next belong to. Otherwise their columns tell.
@@ -98,8 +93,7 @@ impl Import {
         let path = path.as_ref().to_owned();
         for file in blocking(move || source::files(&path)).await? {
             let name = file.display().to_string();
-            self.add(&name, Unit::Seconds, move || source::read_path(&file))
-                .await?;
+            self.add(&name, Unit::Seconds, move || source::read_path(&file)).await?;
         }
         Ok(self)
     }
@@ -110,8 +104,7 @@ impl Import {
         name: &str,
         reader: impl Read + Send + 'static,
     ) -> Result<Self> {
-        self.add(name, Unit::Seconds, || source::read(Box::new(reader), None))
-            .await?;
+        self.add(name, Unit::Seconds, || source::read(Box::new(reader), None)).await?;
         Ok(self)
     }
 
@@ -121,10 +114,7 @@ impl Import {
         I: IntoIterator<Item = RecordBatch, IntoIter: Send + 'static>,
     {
         let batches = batches.into_iter().map(Ok);
-        self.add("record batches", Unit::Seconds, || {
-            Ok(source::batches(batches))
-        })
-        .await?;
+        self.add("record batches", Unit::Seconds, || Ok(source::batches(batches))).await?;
         Ok(self)
     }
 
@@ -133,10 +123,8 @@ impl Import {
     /// Their times are taken to be exact, so two that differ by a microsecond are two events.
     pub async fn add_events<T: Serialize>(mut self, events: &[T]) -> Result<Self> {
         let json = serde_json::to_vec(events).map_err(|error| Error::Invalid(error.to_string()))?;
-        self.add("events", Unit::Microseconds, || {
-            Ok(json::read(Box::new(Cursor::new(json))))
-        })
-        .await?;
+        self.add("events", Unit::Microseconds, || Ok(json::read(Box::new(Cursor::new(json)))))
+            .await?;
         Ok(self)
     }
 
@@ -153,17 +141,10 @@ impl Import {
         open: impl FnOnce() -> Parsed<Parts> + Send + 'static,
     ) -> Result<()> {
         for view in &views::ALL[self.staged.len()..] {
-            self.staged.push(Staging::new(
-                Arc::new(Codec::try_new(view)?),
-                self.store.sizes(),
-            ));
+            self.staged.push(Staging::new(Arc::new(Codec::try_new(view)?), self.store.sizes()));
         }
         let reader = Arc::new(Reader {
-            codecs: self
-                .staged
-                .iter()
-                .map(|staging| Arc::clone(&staging.codec))
-                .collect(),
+            codecs: self.staged.iter().map(|staging| Arc::clone(&staging.codec)).collect(),
             defaults: self.defaults.clone(),
             source: self.sources,
         });
@@ -172,9 +153,7 @@ impl Import {
         let mut rows_before = 0;
         let stage = async {
             let parts = blocking(|| guarded(|| Ok(open()?))).await?;
-            let threads = std::thread::available_parallelism()
-                .map_or(1, NonZero::get)
-                .min(8);
+            let threads = std::thread::available_parallelism().map_or(1, NonZero::get).min(8);
             let mut parsed =
                 std::pin::pin!(parse_in_parallel(parts, Arc::clone(&reader), threads + 1));
             while let Some((batches, rows)) = parsed.try_next().await? {
@@ -187,16 +166,10 @@ impl Import {
             }
             Ok(())
         };
-        stage
-            .await
-            .map_err(|error| match after_rows(error, rows_before) {
-                Error::Input(error) => InputError {
-                    file: name.to_owned(),
-                    ..error
-                }
-                .into(),
-                other => other,
-            })
+        stage.await.map_err(|error| match after_rows(error, rows_before) {
+            Error::Input(error) => InputError { file: name.to_owned(), ..error }.into(),
+            other => other,
+        })
     }
 }
 
@@ -211,9 +184,7 @@ fn parse_in_parallel(
     });
     let parse = move |part: Result<Part>| {
         let reader = Arc::clone(&reader);
-        join(SpawnedTask::spawn_blocking(move || {
-            guarded(|| reader.parse(part?))
-        }))
+        join(SpawnedTask::spawn_blocking(move || guarded(|| reader.parse(part?))))
     };
     parts.map(parse).buffered(at_once)
 }
@@ -232,10 +203,7 @@ impl Reader {
             let raw = raw.map_err(|error| after_rows(error.into(), rows_before))?;
             let rows = raw.rows as u64;
             if rows > 0 {
-                batches.push(
-                    self.batch(raw)
-                        .map_err(|error| after_rows(error, rows_before))?,
-                );
+                batches.push(self.batch(raw).map_err(|error| after_rows(error, rows_before))?);
             }
             rows_before += rows;
         }

@@ -32,37 +32,27 @@ pub(super) fn read(file: File) -> Parsed<Parts> {
         ArrowReaderMetadata::try_new(Arc::clone(plain.metadata()), options).map_err(damaged)?;
 
     let groups = Vec::from_iter(
-        metadata
-            .metadata()
-            .row_groups()
-            .iter()
-            .map(|group| group.num_rows().max(0) as usize),
+        metadata.metadata().row_groups().iter().map(|group| group.num_rows().max(0) as usize),
     );
     let starts = groups
         .into_iter()
         .enumerate()
         .flat_map(|(group, rows)| (0..rows).step_by(PART_ROWS).map(move |row| (group, row)));
-    Ok(Box::new(starts.map(
-        move |(group, first_row)| -> Parsed<Part> {
-            let batches =
-                ParquetRecordBatchReaderBuilder::new_with_metadata(file.clone(), metadata.clone())
-                    .with_row_groups(vec![group])
-                    .with_offset(first_row)
-                    .with_limit(PART_ROWS)
-                    .with_batch_size(BATCH_ROWS)
-                    .build()
-                    .map_err(damaged)?;
-            Ok(Box::new(
-                batches.map(|batch| RawBatch::typed(&batch.map_err(damaged)?)),
-            ))
-        },
-    )))
+    Ok(Box::new(starts.map(move |(group, first_row)| -> Parsed<Part> {
+        let batches =
+            ParquetRecordBatchReaderBuilder::new_with_metadata(file.clone(), metadata.clone())
+                .with_row_groups(vec![group])
+                .with_offset(first_row)
+                .with_limit(PART_ROWS)
+                .with_batch_size(BATCH_ROWS)
+                .build()
+                .map_err(damaged)?;
+        Ok(Box::new(batches.map(|batch| RawBatch::typed(&batch.map_err(damaged)?))))
+    })))
 }
 
 fn damaged(error: impl std::fmt::Display) -> InputError {
-    InputError::new(format!(
-        "the Parquet file is damaged or cut short ({error})"
-    ))
+    InputError::new(format!("the Parquet file is damaged or cut short ({error})"))
 }
 
 /// A file with a position of its own. Clones of a [`File`] share theirs, so threads cannot.
@@ -93,10 +83,7 @@ impl ChunkReader for SharedFile {
     type T = std::io::BufReader<Self>;
 
     fn get_read(&self, position: u64) -> ParquetResult<Self::T> {
-        Ok(std::io::BufReader::new(Self {
-            position,
-            ..self.clone()
-        }))
+        Ok(std::io::BufReader::new(Self { position, ..self.clone() }))
     }
 
     fn get_bytes(&self, position: u64, length: usize) -> ParquetResult<Bytes> {
@@ -104,11 +91,7 @@ impl ChunkReader for SharedFile {
             return Err(std::io::Error::from(std::io::ErrorKind::UnexpectedEof).into());
         }
         let mut bytes = vec![0; length];
-        Self {
-            position,
-            ..self.clone()
-        }
-        .read_exact(&mut bytes)?;
+        Self { position, ..self.clone() }.read_exact(&mut bytes)?;
         Ok(bytes.into())
     }
 }

@@ -50,21 +50,10 @@ pub(super) enum Cells {
 impl RawBatch {
     pub(super) fn typed(batch: &RecordBatch) -> Parsed<Self> {
         let column = |(field, array): (&Arc<Field>, _)| {
-            Ok(RawColumn {
-                name: field.name().clone(),
-                cells: Cells::typed(array)?,
-            })
+            Ok(RawColumn { name: field.name().clone(), cells: Cells::typed(array)? })
         };
-        let columns = batch
-            .schema_ref()
-            .fields()
-            .iter()
-            .zip(batch.columns())
-            .map(column);
-        Ok(Self {
-            columns: columns.collect::<Parsed<_>>()?,
-            rows: batch.num_rows(),
-        })
+        let columns = batch.schema_ref().fields().iter().zip(batch.columns()).map(column);
+        Ok(Self { columns: columns.collect::<Parsed<_>>()?, rows: batch.num_rows() })
     }
 }
 

@@ -21,10 +21,7 @@ pub(super) fn boolean(text: &str) -> Parsed<bool> {
 
 pub(super) fn integer(text: &str) -> Parsed<i64> {
     // pandas writes 100.0 in a column that has NULLs. A spreadsheet's 1.000 may mean a thousand.
-    let whole = text
-        .strip_suffix(".0")
-        .or_else(|| text.strip_suffix(".00"))
-        .unwrap_or(text);
+    let whole = text.strip_suffix(".0").or_else(|| text.strip_suffix(".00")).unwrap_or(text);
     whole.parse().map_err(|_| match text.contains("E+") {
         true => expected("an integer with all its digits (a spreadsheet has rounded this one; import the original file)", text),
         false => expected("an integer", text),
@@ -39,20 +36,16 @@ pub(super) fn timestamp(text: &str) -> Parsed<i64> {
         Some(b'-') if text.len() < TO_THE_SECOND => None,
         Some(b'-') => {
             let text = text.strip_suffix(" UTC").unwrap_or(text);
-            string_to_datetime(&Utc, text)
-                .ok()
-                .map(|time| time.timestamp_micros())
+            string_to_datetime(&Utc, text).ok().map(|time| time.timestamp_micros())
         }
         _ => epoch(text),
     };
-    micros
-        .filter(|micros| TIMESTAMP_RANGE.contains(micros))
-        .ok_or_else(|| {
-            expected(
-                "a timestamp with the year first and with seconds, such as 2026-03-15 14:20:00 UTC",
-                text,
-            )
-        })
+    micros.filter(|micros| TIMESTAMP_RANGE.contains(micros)).ok_or_else(|| {
+        expected(
+            "a timestamp with the year first and with seconds, such as 2026-03-15 14:20:00 UTC",
+            text,
+        )
+    })
 }
 
 /// A count since the epoch, in the unit that puts it between 1973 and 5138.
@@ -63,10 +56,7 @@ fn epoch(text: &str) -> Option<i64> {
     let (number, exponent) = text.split_once(['E', 'e']).unwrap_or((text, "0"));
     let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
     let digits = || whole.bytes().chain(fraction.bytes());
-    if whole.starts_with('0')
-        || !digits()
-            .chain(exponent.bytes())
-            .all(|byte| byte.is_ascii_digit())
+    if whole.starts_with('0') || !digits().chain(exponent.bytes()).all(|byte| byte.is_ascii_digit())
     {
         return None;
     }
@@ -77,9 +67,7 @@ fn epoch(text: &str) -> Option<i64> {
         length @ 18..=20 => length - 3,
         _ => return None,
     };
-    let digits = digits()
-        .chain(std::iter::repeat(b'0'))
-        .take(digits_of_micros);
+    let digits = digits().chain(std::iter::repeat(b'0')).take(digits_of_micros);
     Some(digits.fold(0, |micros, digit| micros * 10 + i64::from(digit - b'0')))
 }
 

@@ -33,10 +33,7 @@ pub(super) fn files(path: &Path) -> Result<Vec<PathBuf>> {
     let mut found = Vec::new();
     list(path, &mut found).map_err(|cause| Error::io(path, cause))?;
     if found.is_empty() {
-        return Err(Error::Invalid(format!(
-            "{}: the folder has no files",
-            path.display()
-        )));
+        return Err(Error::Invalid(format!("{}: the folder has no files", path.display())));
     }
     found.sort();
     Ok(found)
@@ -58,11 +55,7 @@ fn list(folder: &Path, found: &mut Vec<PathBuf>) -> io::Result<()> {
 
 pub(super) fn read_path(path: &Path) -> Parsed<Parts> {
     let file = File::open(path)?;
-    let seekable = file
-        .metadata()?
-        .is_file()
-        .then(|| file.try_clone())
-        .transpose()?;
+    let seekable = file.metadata()?.is_file().then(|| file.try_clone()).transpose()?;
     read(Box::new(file), seekable)
 }
 
@@ -97,10 +90,7 @@ fn read_plain(magic: &[u8], mut input: Input, seekable: Option<File>) -> Parsed<
 }
 
 fn read_text(input: Input) -> Parsed<Parts> {
-    let text = DecodeReaderBytesBuilder::new()
-        .utf8_passthru(true)
-        .strip_bom(true)
-        .build(input);
+    let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(input);
     let (start, text) = peek(Box::new(text), TEXT_START_BYTES)?;
     match start.trim_ascii_start().first() {
         None if (start.len() as u64) < TEXT_START_BYTES => {

@@ -55,9 +55,7 @@ impl Policy {
         for document in serde_json::Deserializer::from_str(json).into_iter::<serde_json::Value>() {
             let document = document.map_err(invalid)?;
             if document.get("includedPermissions").is_some() {
-                policy
-                    .custom_roles
-                    .push(Role::deserialize(document).map_err(invalid)?);
+                policy.custom_roles.push(Role::deserialize(document).map_err(invalid)?);
             } else {
                 let PolicyDocument { bindings, roles } =
                     PolicyDocument::deserialize(document).map_err(invalid)?;
@@ -73,10 +71,7 @@ impl Policy {
             custom.name == role
                 && !custom.deleted
                 && custom.stage.as_deref() != Some("DISABLED")
-                && custom
-                    .included_permissions
-                    .iter()
-                    .any(|held| held == permission.name)
+                && custom.included_permissions.iter().any(|held| held == permission.name)
         };
         permission.roles.contains(&role) || self.custom_roles.iter().any(holds)
     }
@@ -93,10 +88,9 @@ impl Access {
     /// Access for a principal such as `user:ana@example.com`, to no project so far.
     pub fn new(principal: &str) -> Result<Self> {
         match principal.split_once(':') {
-            Some(("user" | "serviceAccount" | "principal", name)) if !name.is_empty() => Ok(Self {
-                principal: principal.to_owned(),
-                policies: HashMap::new(),
-            }),
+            Some(("user" | "serviceAccount" | "principal", name)) if !name.is_empty() => {
+                Ok(Self { principal: principal.to_owned(), policies: HashMap::new() })
+            }
             _ => Err(Error::Invalid(format!(
                 "expected a principal such as user:EMAIL or serviceAccount:EMAIL, found {principal:?}"
             ))),

@@ -99,6 +99,7 @@ impl Catalog {
         view: &'static View,
     ) -> Result<Arc<dyn TableProvider>> {
         let snapshot = self.snapshot().await?;
+        self.store.require_created(&snapshot)?;
         let project = self.resolve_project(&snapshot, project, view)?;
         let region = match region {
             None if view.located_by.is_some() => {
@@ -111,11 +112,7 @@ impl Catalog {
             None | Some("*") => None,
             Some(region) => Some(self.resolve_region(&snapshot, region)?),
         };
-        Ok(Arc::new(ViewTable::new(
-            self.clone(),
-            view,
-            Scope::Project { project, region },
-        )))
+        Ok(Arc::new(ViewTable::new(self.clone(), view, Scope::Project { project, region })))
     }
 
     /// A view's whole archive: every project and region, with no retention, and with the columns
@@ -140,13 +137,7 @@ impl Catalog {
     pub(crate) async fn begin_statement(&self) -> Result<(Self, Arc<Statement>)> {
         let statement = Statement::begin(&self.store, self.as_of.unwrap_or_else(Utc::now)).await?;
         let statements = Statements::Ours(Arc::clone(&statement));
-        Ok((
-            Self {
-                statements,
-                ..self.clone()
-            },
-            statement,
-        ))
+        Ok((Self { statements, ..self.clone() }, statement))
     }
 
     pub(super) async fn statement(&self, session: &dyn Session) -> Result<Arc<Statement>> {
@@ -164,9 +155,7 @@ impl Catalog {
     }
 
     fn permits(&self, project: &str, view: &View) -> bool {
-        self.access
-            .as_ref()
-            .is_none_or(|access| access.permits(project, view.permission()))
+        self.access.as_ref().is_none_or(|access| access.permits(project, view.permission()))
     }
 
     /// Fails unless every project is permitted. The error names none, since listings must not.
@@ -177,11 +166,7 @@ impl Catalog {
         which: &str,
     ) -> Result<()> {
         match &self.access {
-            Some(access)
-                if !projects
-                    .into_iter()
-                    .all(|project| self.permits(project, view)) =>
-            {
+            Some(access) if !projects.into_iter().all(|project| self.permits(project, view)) => {
                 Err(Error::AccessDenied(format!(
                     "{} needs the permission {} to read {} in {which}",
                     access.principal(),
@@ -214,9 +199,7 @@ impl Catalog {
     }
 
     pub(super) fn allows_region(&self, region: &str) -> bool {
-        self.location
-            .as_ref()
-            .is_none_or(|location| location == region)
+        self.location.as_ref().is_none_or(|location| location == region)
     }
 
     fn resolve_project(

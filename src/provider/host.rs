@@ -29,10 +29,7 @@ impl Catalog {
         let default = context.catalog(default_name).ok_or_else(|| {
             Error::NotFound(format!("The context's default catalog, {default_name}"))
         })?;
-        let archive = Schema {
-            catalog: self.clone(),
-            place: None,
-        };
+        let archive = Schema { catalog: self.clone(), place: None };
         if default
             .schema(ARCHIVE_SCHEMA)
             .is_some_and(|schema| schema.downcast_ref::<Schema>().is_none())
@@ -45,9 +42,7 @@ impl Catalog {
 
         // Registering again replaces the earlier views, whose access may have been wider.
         let list = state.catalog_list();
-        let host = list
-            .downcast_ref::<Projects>()
-            .map_or(list, |earlier| &earlier.host);
+        let host = list.downcast_ref::<Projects>().map_or(list, |earlier| &earlier.host);
         context.register_catalog_list(Arc::new(Projects {
             catalog: self.clone(),
             host: Arc::clone(host),
@@ -77,9 +72,7 @@ impl CatalogProviderList for Projects {
         let snapshot = self.catalog.store.snapshot_now();
         let projects = self.catalog.projects(&snapshot).into_iter();
         names.extend(
-            projects
-                .filter(|project| self.host.catalog(project).is_none())
-                .map(str::to_owned),
+            projects.filter(|project| self.host.catalog(project).is_none()).map(str::to_owned),
         );
         names
     }
@@ -87,14 +80,8 @@ impl CatalogProviderList for Projects {
     fn catalog(&self, name: &str) -> Option<Arc<dyn CatalogProvider>> {
         self.host.catalog(name).or_else(|| {
             let snapshot = self.catalog.store.snapshot_now();
-            let project = Project {
-                catalog: self.catalog.clone(),
-                project: name.to_owned(),
-            };
-            self.catalog
-                .projects(&snapshot)
-                .contains(name)
-                .then(|| Arc::new(project) as _)
+            let project = Project { catalog: self.catalog.clone(), project: name.to_owned() };
+            self.catalog.projects(&snapshot).contains(name).then(|| Arc::new(project) as _)
         })
     }
 }
@@ -109,26 +96,15 @@ impl CatalogProvider for Project {
     fn schema_names(&self) -> Vec<String> {
         let snapshot = self.catalog.store.snapshot_now();
         let regions = self.catalog.regions(&snapshot, Some(&self.project));
-        let named = regions
-            .into_iter()
-            .filter(|region| self.catalog.allows_region(region));
-        named
-            .chain(["*"])
-            .map(|region| format!("{}{region}", region::PREFIX))
-            .collect()
+        let named = regions.into_iter().filter(|region| self.catalog.allows_region(region));
+        named.chain(["*"]).map(|region| format!("{}{region}", region::PREFIX)).collect()
     }
 
     /// Answers for any region, so that [`SchemaProvider::table`] can say what is wrong with it.
     fn schema(&self, name: &str) -> Option<Arc<dyn SchemaProvider>> {
-        let region = name
-            .to_ascii_lowercase()
-            .strip_prefix(region::PREFIX)?
-            .to_owned();
+        let region = name.to_ascii_lowercase().strip_prefix(region::PREFIX)?.to_owned();
         let place = Some((self.project.clone(), region));
-        Some(Arc::new(Schema {
-            catalog: self.catalog.clone(),
-            place,
-        }))
+        Some(Arc::new(Schema { catalog: self.catalog.clone(), place }))
     }
 }
 
@@ -142,10 +118,7 @@ struct Schema {
 #[async_trait]
 impl SchemaProvider for Schema {
     fn table_names(&self) -> Vec<String> {
-        views::ALL
-            .iter()
-            .map(|view| view.name().to_ascii_lowercase())
-            .collect()
+        views::ALL.iter().map(|view| view.name().to_ascii_lowercase()).collect()
     }
 
     async fn table(&self, name: &str) -> DataFusionResult<Option<Arc<dyn TableProvider>>> {

@@ -23,11 +23,7 @@ pub(crate) struct Statement {
 impl Statement {
     pub(super) async fn begin(store: &Store, started: DateTime<Utc>) -> Result<Arc<Self>> {
         let snapshot = store.snapshot().await?;
-        Ok(Arc::new(Self {
-            snapshot,
-            started,
-            hidden: Mutex::default(),
-        }))
+        Ok(Arc::new(Self { snapshot, started, hidden: Mutex::default() }))
     }
 
     pub(super) fn note_hidden(&self, view: &'static View) {
@@ -57,11 +53,9 @@ impl HostStatements {
         let mut statements = self.0.lock();
         statements.retain(|(_, statement)| statement.strong_count() > 0);
         let earlier = statements.iter().find(|(other, _)| *other == key);
-        Ok(earlier
-            .and_then(|(_, statement)| statement.upgrade())
-            .unwrap_or_else(|| {
-                statements.push((key, Arc::downgrade(&fresh)));
-                fresh
-            }))
+        Ok(earlier.and_then(|(_, statement)| statement.upgrade()).unwrap_or_else(|| {
+            statements.push((key, Arc::downgrade(&fresh)));
+            fresh
+        }))
     }
 }

@@ -34,11 +34,7 @@ pub(super) struct ViewTable {
 
 impl ViewTable {
     pub(super) fn new(catalog: Catalog, view: &'static View, scope: Scope) -> Self {
-        Self {
-            catalog,
-            view,
-            scope,
-        }
+        Self { catalog, view, scope }
     }
 
     /// Every route to the rows comes through here.
@@ -49,17 +45,12 @@ impl ViewTable {
         filters: &[Expr],
     ) -> Result<Scan> {
         let statement = self.catalog.statement(session).await?;
-        let now = self
-            .catalog
-            .as_of
-            .unwrap_or(statement.started)
-            .timestamp_micros();
+        self.catalog.store.require_created(&statement.snapshot)?;
+        let now = self.catalog.as_of.unwrap_or(statement.started).timestamp_micros();
         let (projects, region, retention) = match &self.scope {
-            Scope::Project { project, region } => (
-                Some(BTreeSet::from([project.clone()])),
-                region.clone(),
-                self.catalog.retention,
-            ),
+            Scope::Project { project, region } => {
+                (Some(BTreeSet::from([project.clone()])), region.clone(), self.catalog.retention)
+            }
             // Only literals narrow the projects. Any other filter would have to be shown the names
             // of projects that are not permitted, and its errors could repeat them.
             Scope::Archive => (literals(filters, PROJECT), None, Retention::Off),
@@ -120,19 +111,10 @@ impl TableProvider for ViewTable {
         let columns = Columns::try_new(session, self.view, self.catalog.as_of)?;
         let scan = self.plan(session, &columns, filters).await?;
         let schema = self.schema();
-        let projection = projection
-            .cloned()
-            .unwrap_or_else(|| (0..schema.fields().len()).collect());
-        let outputs = projection
-            .iter()
-            .map(|&column| columns.column(column))
-            .collect();
+        let projection =
+            projection.cloned().unwrap_or_else(|| (0..schema.fields().len()).collect());
+        let outputs = projection.iter().map(|&column| columns.column(column)).collect();
         let schema = Arc::new(schema.project(&projection)?);
-        Ok(Arc::new(ScanExec::try_new(
-            Arc::new(scan),
-            outputs,
-            schema,
-            limit,
-        )?))
+        Ok(Arc::new(ScanExec::try_new(Arc::new(scan), outputs, schema, limit)?))
     }
 }

@@ -9,15 +9,8 @@ use super::index::RunColumn;
 /// Names a column of one open segment.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Key {
-    Runs {
-        segment: u64,
-        column: RunColumn,
-    },
-    Steps {
-        segment: u64,
-        row_group: usize,
-        leaf: usize,
-    },
+    Runs { segment: u64, column: RunColumn },
+    Steps { segment: u64, row_group: usize, leaf: usize },
 }
 
 /// Consecutive rows of a column.
@@ -39,10 +32,7 @@ struct State {
 
 impl Cache {
     pub(super) fn new(limit: usize) -> Self {
-        let state = Mutex::new(State {
-            entries: LruQueue::new(),
-            bytes: 0,
-        });
+        let state = Mutex::new(State { entries: LruQueue::new(), bytes: 0 });
         Self { limit, state }
     }
 
@@ -67,11 +57,6 @@ impl Cache {
 
 impl std::fmt::Debug for Cache {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(
-            f,
-            "Cache({} of {} bytes)",
-            self.state.lock().bytes,
-            self.limit
-        )
+        write!(f, "Cache({} of {} bytes)", self.state.lock().bytes, self.limit)
     }
 }

@@ -32,6 +32,11 @@ pub struct Imported {
 }
 
 impl Imported {
+    /// Whether the region is one that Google documents. It adds more, but a typo is likelier.
+    pub fn has_known_region(&self) -> bool {
+        crate::views::region::KNOWN.contains(&self.region.as_str())
+    }
+
     /// Whether BigQuery would have forgotten some of the rows by `now`, so that retention hides
     /// them from the INFORMATION_SCHEMA view.
     pub fn has_expired_rows(&self, now: chrono::DateTime<chrono::Utc>) -> bool {
@@ -77,10 +82,7 @@ impl Store {
     ) -> Result<bool> {
         let mut replaced: HashMap<u64, Vec<usize>> = HashMap::new();
         for block in &change.replaced {
-            replaced
-                .entry(block.segment.number)
-                .or_default()
-                .push(block.position);
+            replaced.entry(block.segment.number).or_default().push(block.position);
         }
         let mut segments = Vec::new();
         for (entry, segment) in base.segments() {
@@ -119,11 +121,7 @@ impl Store {
     }
 
     pub(super) fn writer(&self, codec: &Arc<Codec>) -> Writer {
-        Writer::new(
-            Arc::clone(codec),
-            Arc::clone(&self.shared.storage),
-            self.sizes(),
-        )
+        Writer::new(Arc::clone(codec), Arc::clone(&self.shared.storage), self.sizes())
     }
 
     async fn merge_view(
@@ -145,8 +143,7 @@ impl Store {
                 writer: &mut writer,
                 earliest_clock: None,
             };
-            walk.run(snapshot, stored.remove(series).unwrap_or_default(), change)
-                .await?;
+            walk.run(snapshot, stored.remove(series).unwrap_or_default(), change).await?;
             match imported.last_mut() {
                 Some(last) if last.project == series.project && last.region == series.region => {
                     last.rows += walk.merger.counts;
@@ -196,10 +193,7 @@ async fn stored_blocks(
     for block in blocks {
         let first = first_seconds.get(&block.series);
         if first.is_some_and(|&first| first <= Unit::Seconds.count(block.last_time)) {
-            by_series
-                .entry(block.series.clone())
-                .or_default()
-                .push(block);
+            by_series.entry(block.series.clone()).or_default().push(block);
         }
     }
     Ok(by_series)
@@ -232,8 +226,7 @@ impl Walk<'_> {
             self.merger.alive = self.alive_before(snapshot, first_second).await?;
         }
         for block in blocks {
-            self.add_before(Unit::Seconds.count(block.first_time))
-                .await?;
+            self.add_before(Unit::Seconds.count(block.first_time)).await?;
             if self.merge_block(&block).await? {
                 change.replaced.push(block);
             } else {
@@ -259,10 +252,7 @@ impl Walk<'_> {
         let earlier = |block: &&BlockRef| {
             block.series == *series && Unit::Seconds.count(block.last_time) < second
         };
-        let last = blocks
-            .iter()
-            .filter(earlier)
-            .max_by_key(|block| block.last_time);
+        let last = blocks.iter().filter(earlier).max_by_key(|block| block.last_time);
         Ok(last.is_some_and(|block| block.ends_alive()))
     }
 
@@ -278,12 +268,7 @@ impl Walk<'_> {
     /// Writes the block anew if the staged rows change it, and says whether they did.
     async fn merge_block(&mut self, block: &BlockRef) -> Result<bool> {
         let end = Unit::Seconds.count(block.last_time) + 1;
-        if !block.opens_with_tie
-            && self
-                .incoming
-                .next_second()
-                .is_none_or(|second| second >= end)
-        {
+        if !block.opens_with_tie && self.incoming.next_second().is_none_or(|second| second >= end) {
             return Ok(false);
         }
         let stored = block.segment.events(self.codec, block).await?;
@@ -308,9 +293,9 @@ impl Walk<'_> {
     fn merge(&mut self, stored: &[Event], events: Vec<Event>) -> Result<(Vec<Event>, bool)> {
         let (merged, differs) = self.merger.merge(stored, events)?;
         let expiring = match self.codec.view.kind {
-            Kind::Changes { .. } => merged
-                .iter()
-                .find(|event| event.settings.action == Action::Delete),
+            Kind::Changes { .. } => {
+                merged.iter().find(|event| event.settings.action == Action::Delete)
+            }
             Kind::Operations { .. } => merged.first(),
         };
         self.start_clock(expiring.map(|event| event.time));

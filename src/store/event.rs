@@ -134,9 +134,7 @@ impl Measures {
 
 /// A column of steps, whatever its type, as the integers that it holds.
 pub(crate) fn integers(steps: &ArrayRef) -> Result<Int64Array> {
-    Ok(cast(steps, &DataType::Int64)?
-        .as_primitive::<Int64Type>()
-        .clone())
+    Ok(cast(steps, &DataType::Int64)?.as_primitive::<Int64Type>().clone())
 }
 
 /// What a change does to its object's life. A row of any other view is `Other`.
@@ -244,11 +242,8 @@ impl Codec {
             bytes.extend_from_slice(cell);
             bytes.len() as u32
         });
-        let mut settings = Settings {
-            action: Action::Other,
-            ends: ends.collect(),
-            bytes: bytes.into(),
-        };
+        let mut settings =
+            Settings { action: Action::Other, ends: ends.collect(), bytes: bytes.into() };
         if let Some((leaf, create, delete)) = &self.actions {
             settings.action = match settings.cell(*leaf) {
                 cell if cell == create => Action::Create,
@@ -278,11 +273,7 @@ impl Codec {
             Ordering::Equal => true,
             Ordering::Greater => self.measure(event, **leaf).is_some(),
         };
-        self.layout
-            .documented_leaves
-            .iter()
-            .filter(has_value)
-            .count()
+        self.layout.documented_leaves.iter().filter(has_value).count()
     }
 
     /// Orders rows by time, then by their documented columns from left to right.
@@ -294,9 +285,7 @@ impl Codec {
         };
         a.time.cmp(&b.time).then_with(|| {
             let mut orders = self.layout.documented_leaves.iter().map(by_leaf);
-            orders
-                .find(|order| order.is_ne())
-                .unwrap_or(Ordering::Equal)
+            orders.find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
         })
     }
 
@@ -317,9 +306,7 @@ impl Codec {
         let extra = self.joined_extra(winner, loser)?;
         let cell = |leaf| match &extra {
             Some(extra) if leaf == self.extra => extra.as_slice(),
-            _ => self
-                .value(winner, leaf)
-                .unwrap_or(loser.settings.cell(leaf)),
+            _ => self.value(winner, leaf).unwrap_or(loser.settings.cell(leaf)),
         };
         if (0..self.width()).map(cell).ne(winner.settings.cells()) {
             winner.settings = self.settings((0..self.width()).map(cell));
@@ -329,10 +316,7 @@ impl Codec {
 
     /// The `extra` with the keys of both rows, if each has a different one.
     fn joined_extra(&self, winner: &Event, loser: &Event) -> Result<Option<Vec<u8>>> {
-        match (
-            self.value(winner, self.extra),
-            self.value(loser, self.extra),
-        ) {
+        match (self.value(winner, self.extra), self.value(loser, self.extra)) {
             (Some(a), Some(b)) if a != b => {}
             _ => return Ok(None),
         }

@@ -66,9 +66,7 @@ pub(crate) struct Delete {
 impl Block {
     /// Whether the object exists after the block's last row.
     pub(super) fn ends_alive(&self) -> bool {
-        self.deletes
-            .last()
-            .is_none_or(|last| last.row + 1 != self.rows.end)
+        self.deletes.last().is_none_or(|last| last.row + 1 != self.rows.end)
     }
 }
 
@@ -106,11 +104,7 @@ pub(super) fn runs_schema(layout: &Layout) -> SchemaRef {
     fields
         .extend(["first_row", "rows"].map(|name| Field::new(name, DataType::Int64, false).into()));
     for step in steps {
-        let bound = |end| {
-            Field::clone(step)
-                .with_name(format!("{end}({})", step.name()))
-                .into()
-        };
+        let bound = |end| Field::clone(step).with_name(format!("{end}({})", step.name())).into();
         fields.extend(["min", "max"].map(bound));
     }
     Arc::new(Schema::new(fields))

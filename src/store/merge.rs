@@ -40,41 +40,23 @@ pub(super) struct Merger<'a> {
 }
 
 enum Rule {
-    Changes {
-        action: usize,
-    },
-    Operations {
-        identity: Vec<usize>,
-        state: usize,
-        stages: Vec<Vec<u8>>,
-    },
+    Changes { action: usize },
+    Operations { identity: Vec<usize>, state: usize, stages: Vec<Vec<u8>> },
 }
 
 impl<'a> Merger<'a> {
     pub(super) fn try_new(codec: &'a Codec) -> Result<Self> {
         let leaf = |name: &str| codec.layout.leaf(name);
         let rule = match codec.view.kind {
-            Kind::Changes { action } => Rule::Changes {
-                action: leaf(action),
-            },
-            Kind::Operations {
-                identity,
-                state,
-                stages,
-                ..
-            } => Rule::Operations {
+            Kind::Changes { action } => Rule::Changes { action: leaf(action) },
+            Kind::Operations { identity, state, stages, .. } => Rule::Operations {
                 identity: identity.iter().copied().map(leaf).collect(),
                 state: leaf(state),
                 stages: Result::from_iter(stages.iter().map(|s| codec.cell(leaf(state), s)))?,
             },
         };
         let counts = RowCounts::default();
-        Ok(Self {
-            codec,
-            rule,
-            alive: false,
-            counts,
-        })
+        Ok(Self { codec, rule, alive: false, counts })
     }
 
     /// The rows that result, and whether they differ from `stored`. Both inputs are sorted by time.
@@ -92,17 +74,10 @@ impl<'a> Merger<'a> {
         let mut incoming = incoming.as_slice();
         let mut merged = Vec::with_capacity(stored.len().max(incoming.len()));
         let heads = |a: &[Event], b: &[Event]| {
-            a.first()
-                .into_iter()
-                .chain(b.first())
-                .map(Event::second)
-                .min()
+            a.first().into_iter().chain(b.first()).map(Event::second).min()
         };
         while let Some(second) = heads(stored, incoming) {
-            let (old, new) = (
-                take_second(&mut stored, second),
-                take_second(&mut incoming, second),
-            );
+            let (old, new) = (take_second(&mut stored, second), take_second(&mut incoming, second));
             match (old, new) {
                 ([only], []) => merged.push(only.clone()),
                 ([], [only]) => {
@@ -138,11 +113,7 @@ impl<'a> Merger<'a> {
             let file = self.without_repeats(file)?;
             match &self.rule {
                 Rule::Changes { action } => rows = self.merge_changes(*action, rows, file)?,
-                Rule::Operations {
-                    identity,
-                    state,
-                    stages,
-                } => {
+                Rule::Operations { identity, state, stages } => {
                     for row in file {
                         self.merge_operation(identity, (*state, stages), &mut rows, row)?;
                     }
@@ -159,9 +130,7 @@ impl<'a> Merger<'a> {
         };
         let read = incoming.len();
         let new = rows.len().saturating_sub(stored.len());
-        let written = (rows.len() - rows.iter().filter(is_old).count())
-            .min(read)
-            .max(new);
+        let written = (rows.len() - rows.iter().filter(is_old).count()).min(read).max(new);
         self.counts += RowCounts {
             new: new as u64,
             updated: (written - new) as u64,
@@ -192,10 +161,7 @@ impl<'a> Merger<'a> {
         let mut groups: BTreeMap<Vec<u8>, [Vec<Event>; 2]> = BTreeMap::new();
         for (side, rows) in [stored, file].into_iter().enumerate() {
             for row in rows {
-                groups
-                    .entry(row.settings.cell(action).to_vec())
-                    .or_default()[side]
-                    .push(row);
+                groups.entry(row.settings.cell(action).to_vec()).or_default()[side].push(row);
             }
         }
         let mut merged = Vec::new();

@@ -65,11 +65,18 @@ impl Store {
     /// Opens the store in a folder. Fails with [`Error::NoStore`] if there is none.
     pub async fn open(folder: impl AsRef<Path>) -> Result<Self> {
         let store = Self::open_or_create(&folder).await?;
-        if store.last_seen().manifest.number == 0 {
-            let location = folder.as_ref().display().to_string();
-            return Err(Error::NoStore { location });
-        }
+        store.require_created(&store.last_seen())?;
         Ok(store)
+    }
+
+    /// Fails if the store is a folder that no commit has been made in.
+    pub(crate) fn require_created(&self, snapshot: &Snapshot) -> Result<()> {
+        match self.shared.storage.folder() {
+            Some(folder) if snapshot.manifest.number == 0 => {
+                Err(Error::NoStore { location: folder.display().to_string() })
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Opens the store in a folder. If there is none, the first commit creates it.
@@ -91,9 +98,7 @@ impl Store {
 
     /// An empty store that lives in memory.
     pub fn in_memory() -> Self {
-        Self::new(Storage::new(
-            Arc::new(object_store::memory::InMemory::new()),
-        ))
+        Self::new(Storage::new(Arc::new(object_store::memory::InMemory::new())))
     }
 
     fn new(storage: Storage) -> Self {
@@ -102,10 +107,7 @@ impl Store {
             cache: Arc::new(Cache::new(CACHE_BYTES)),
             latest: RwLock::default(),
         };
-        Self {
-            shared: Arc::new(shared),
-            sizes: Sizes::default(),
-        }
+        Self { shared: Arc::new(shared), sizes: Sizes::default() }
     }
 
     /// Cuts blocks at `rows` rows, and all else in proportion, so that a test of a few hundred rows
@@ -136,13 +138,8 @@ impl Store {
     /// A failure is left for the next [`Self::snapshot`] to report.
     pub(crate) fn snapshot_now(&self) -> Arc<Snapshot> {
         let known = self.last_seen();
-        let newer = self
-            .shared
-            .storage
-            .newer_local_manifest(known.manifest.number);
-        newer
-            .and_then(|newer| self.advance(newer.ok()?).ok())
-            .unwrap_or(known)
+        let newer = self.shared.storage.newer_local_manifest(known.manifest.number);
+        newer.and_then(|newer| self.advance(newer.ok()?).ok()).unwrap_or(known)
     }
 
     fn last_seen(&self) -> Arc<Snapshot> {

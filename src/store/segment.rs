@@ -94,47 +94,26 @@ impl Segment {
             let file = self.read(&self.runs_path, self.runs_extent).await?;
             let runs_metadata = metadata(&file, index::runs_schema(self.layout()))
                 .map_err(|error| Error::damaged(&self.runs_path, error))?;
-            let pairs = runs_metadata
-                .metadata()
-                .file_metadata()
-                .key_value_metadata();
-            let pair = pairs
-                .into_iter()
-                .flatten()
-                .find(|pair| pair.key == index::METADATA_KEY);
-            let json = pair
-                .and_then(|pair| pair.value.as_deref())
-                .unwrap_or_default();
+            let pairs = runs_metadata.metadata().file_metadata().key_value_metadata();
+            let pair = pairs.into_iter().flatten().find(|pair| pair.key == index::METADATA_KEY);
+            let json = pair.and_then(|pair| pair.value.as_deref()).unwrap_or_default();
             let index = serde_json::from_str(json)
                 .map_err(|error| Error::damaged(&self.runs_path, error))?;
-            Ok(Opened {
-                index,
-                runs_metadata,
-            })
+            Ok(Opened { index, runs_metadata })
         };
         self.opened.get_or_try_init(open).await
     }
 
     /// Whole columns of the runs file.
     pub(crate) async fn runs(&self, columns: &[RunColumn]) -> Result<Vec<ArrayRef>> {
-        let key = |&column: &RunColumn| Key::Runs {
-            segment: self.number,
-            column,
-        };
+        let key = |&column: &RunColumn| Key::Runs { segment: self.number, column };
         let cached = Vec::from_iter(columns.iter().map(|column| self.cache.get(key(column))));
         if cached.iter().all(Option::is_some) {
-            return Ok(cached
-                .into_iter()
-                .flatten()
-                .map(|found| found.values)
-                .collect());
+            return Ok(cached.into_iter().flatten().map(|found| found.values).collect());
         }
 
         let position = |column: &RunColumn| column.position(self.layout());
-        let missing = columns
-            .iter()
-            .zip(&cached)
-            .filter(|(_, found)| found.is_none());
+        let missing = columns.iter().zip(&cached).filter(|(_, found)| found.is_none());
         let missing = Vec::from_iter(missing.map(|(column, _)| position(column)));
         let metadata = &self.open().await?.runs_metadata;
         let file = self.read(&self.runs_path, self.runs_extent).await?;
@@ -146,13 +125,7 @@ impl Segment {
             Some(found) => found.values,
             None => {
                 let values = Arc::clone(&batch[metadata.schema().field(position(column)).name()]);
-                self.cache.put(
-                    key(column),
-                    Decoded {
-                        first_row: 0,
-                        values: Arc::clone(&values),
-                    },
-                );
+                self.cache.put(key(column), Decoded { first_row: 0, values: Arc::clone(&values) });
                 values
             }
         };
@@ -162,15 +135,8 @@ impl Segment {
     /// Some of one block's rows, for the given leaves of steps.
     pub(crate) async fn steps(&self, leaves: &[usize], rows: Range<usize>) -> Result<Steps> {
         let index = self.index().await?;
-        let row_group = index
-            .row_groups
-            .partition_point(|group| group.first_row <= rows.start)
-            - 1;
-        let key = |leaf| Key::Steps {
-            segment: self.number,
-            row_group,
-            leaf,
-        };
+        let row_group = index.row_groups.partition_point(|group| group.first_row <= rows.start) - 1;
+        let key = |leaf| Key::Steps { segment: self.number, row_group, leaf };
         let slice = |found: &Decoded| found.values.slice(rows.start - found.first_row, rows.len());
 
         // A cached stretch grows to take in each new request, so a row group ends up decoded whole
@@ -178,9 +144,8 @@ impl Segment {
         let (mut columns, mut missing, mut wanted) = (Vec::new(), Vec::new(), rows.clone());
         for &leaf in leaves {
             let found = self.cache.get(key(leaf));
-            let held = found
-                .as_ref()
-                .map(|found| found.first_row..found.first_row + found.values.len());
+            let held =
+                found.as_ref().map(|found| found.first_row..found.first_row + found.values.len());
             let held = held.unwrap_or(rows.clone());
             let found = found.filter(|_| held.start <= rows.start && rows.end <= held.end);
             if found.is_none() {
@@ -190,10 +155,7 @@ impl Segment {
             columns.push(found.as_ref().map(slice));
         }
         if missing.is_empty() {
-            return Ok(Steps {
-                columns: columns.into_iter().flatten().collect(),
-                rows_decoded: 0,
-            });
+            return Ok(Steps { columns: columns.into_iter().flatten().collect(), rows_decoded: 0 });
         }
 
         let metadata = self.steps_metadata(index).await?;
@@ -205,28 +167,21 @@ impl Segment {
         let resolve = |(&leaf, found): (&usize, Option<ArrayRef>)| {
             found.unwrap_or_else(|| {
                 let values = Arc::clone(&batch[&self.layout().leaves[leaf].name]);
-                let decoded = Decoded {
-                    first_row: wanted.start,
-                    values,
-                };
+                let decoded = Decoded { first_row: wanted.start, values };
                 let column = slice(&decoded);
                 self.cache.put(key(leaf), decoded);
                 column
             })
         };
         let columns = leaves.iter().zip(columns).map(resolve).collect();
-        Ok(Steps {
-            columns,
-            rows_decoded: wanted.len(),
-        })
+        Ok(Steps { columns, rows_decoded: wanted.len() })
     }
 
     async fn steps_metadata(&self, index: &Index) -> Result<&ArrowReaderMetadata> {
         let load = || async {
             let unlisted = || Error::damaged(&self.runs_path, "its index is incomplete");
-            let footer = self
-                .read(&self.steps_path, index.steps_footer.ok_or_else(unlisted)?)
-                .await?;
+            let footer =
+                self.read(&self.steps_path, index.steps_footer.ok_or_else(unlisted)?).await?;
             metadata(&footer, index::steps_schema(self.layout()))
                 .map_err(|error| Error::damaged(&self.steps_path, error))
         };
@@ -236,9 +191,7 @@ impl Segment {
     /// A block's rows, for merging.
     pub(super) async fn events(&self, codec: &Codec, block: &Block) -> Result<Vec<Event>> {
         let layout = self.layout();
-        let columns = (0..layout.time)
-            .map(RunColumn::Setting)
-            .chain([RunColumn::Rows]);
+        let columns = (0..layout.time).map(RunColumn::Setting).chain([RunColumn::Rows]);
         let mut runs = self.runs(&Vec::from_iter(columns)).await?;
         for column in &mut runs {
             *column = column.slice(block.runs.start, block.runs.len());
@@ -247,14 +200,8 @@ impl Segment {
         let units = runs[layout.time_unit()].as_string_view();
         let lengths = integers(&runs[layout.time])?;
 
-        let steps = self
-            .steps(&Vec::from_iter(layout.steps()), block.rows.clone())
-            .await?;
-        let steps = steps
-            .columns
-            .iter()
-            .map(integers)
-            .collect::<Result<Vec<_>>>()?;
+        let steps = self.steps(&Vec::from_iter(layout.steps()), block.rows.clone()).await?;
+        let steps = steps.columns.iter().map(integers).collect::<Result<Vec<_>>>()?;
         let mut events = Vec::with_capacity(block.rows.len());
         for (run, settings) in settings.iter().enumerate() {
             let unknown = || Error::damaged(&self.runs_path, "it has an unknown time_unit");
@@ -273,10 +220,7 @@ impl Segment {
 
     async fn read(&self, path: &Path, extent: Extent) -> Result<FilePart> {
         let bytes = self.storage.read(path, extent).await?;
-        Ok(FilePart {
-            offset: extent.offset,
-            bytes,
-        })
+        Ok(FilePart { offset: extent.offset, bytes })
     }
 }
 
@@ -299,10 +243,7 @@ fn decode(
         .with_limit(rows.len())
         .with_batch_size(rows.len())
         .build()?;
-    let batch = reader
-        .next()
-        .transpose()?
-        .filter(|batch| batch.num_rows() == rows.len());
+    let batch = reader.next().transpose()?.filter(|batch| batch.num_rows() == rows.len());
     batch.ok_or_else(|| ParquetError::EOF("it has too few rows".into()))
 }
 
@@ -329,9 +270,7 @@ impl ChunkReader for FilePart {
     type T = bytes::buf::Reader<Bytes>;
 
     fn get_read(&self, start: u64) -> ParquetResult<Self::T> {
-        Ok(self
-            .get_bytes(start, self.len().saturating_sub(start) as usize)?
-            .reader())
+        Ok(self.get_bytes(start, self.len().saturating_sub(start) as usize)?.reader())
     }
 
     fn get_bytes(&self, start: u64, length: usize) -> ParquetResult<Bytes> {

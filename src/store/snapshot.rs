@@ -44,19 +44,13 @@ impl Snapshot {
         storage: &Arc<Storage>,
         cache: &Arc<Cache>,
     ) -> Result<Self> {
-        let open: HashMap<_, _> = self
-            .segments()
-            .map(|(entry, segment)| (&entry.id, segment))
-            .collect();
+        let open: HashMap<_, _> =
+            self.segments().map(|(entry, segment)| (&entry.id, segment)).collect();
         let segment = |entry: &SegmentEntry| match open.get(&entry.id) {
             Some(segment) => Ok(Arc::clone(segment)),
             None => Segment::try_new(entry, storage, cache).map(Arc::new),
         };
-        let segments = manifest
-            .segments
-            .iter()
-            .map(segment)
-            .collect::<Result<_>>()?;
+        let segments = manifest.segments.iter().map(segment).collect::<Result<_>>()?;
         Ok(Self { manifest, segments })
     }
 
@@ -71,9 +65,7 @@ impl Snapshot {
     }
 
     pub(crate) fn projects(&self) -> BTreeSet<&str> {
-        self.scopes()
-            .map(|(_, scope)| scope.project.as_str())
-            .collect()
+        self.scopes().map(|(_, scope)| scope.project.as_str()).collect()
     }
 
     /// The live blocks of the view's segments that have a wanted scope, in no particular order.
@@ -88,11 +80,7 @@ impl Snapshot {
                 loads.push(live_blocks(entry, segment));
             }
         }
-        Ok(futures::future::try_join_all(loads)
-            .await?
-            .into_iter()
-            .flatten()
-            .collect())
+        Ok(futures::future::try_join_all(loads).await?.into_iter().flatten().collect())
     }
 }
 
@@ -103,10 +91,7 @@ pub(super) async fn live_blocks(
     let index = segment.index().await?;
     let live =
         (0..index.blocks.len()).filter(|position| entry.replaced.binary_search(position).is_err());
-    let block = |position| BlockRef {
-        segment: Arc::clone(segment),
-        index: Arc::clone(index),
-        position,
-    };
+    let block =
+        |position| BlockRef { segment: Arc::clone(segment), index: Arc::clone(index), position };
     Ok(live.map(block).collect())
 }

@@ -51,25 +51,14 @@ struct Frame {
 
 impl Staging {
     pub(crate) fn new(codec: Arc<Codec>, sizes: Sizes) -> Self {
-        Self {
-            codec,
-            sizes,
-            series: BTreeMap::new(),
-            units: Vec::new(),
-            bytes: 0,
-            spill: None,
-        }
+        Self { codec, sizes, series: BTreeMap::new(), units: Vec::new(), bytes: 0, spill: None }
     }
 
     pub(crate) fn add(&mut self, rows: Rows) -> Result<()> {
         self.bytes += rows.settings_bytes;
         for (series, mut events) in rows.series {
             self.bytes += size_of_val(events.as_slice());
-            self.series
-                .entry(series)
-                .or_default()
-                .in_memory
-                .append(&mut events);
+            self.series.entry(series).or_default().in_memory.append(&mut events);
         }
         if self.bytes > self.sizes.staged_bytes {
             self.spill().map_err(temporary_file_error)?;
@@ -80,8 +69,7 @@ impl Staging {
     /// Raises the unit of all rows of a source, which is known only once it has been read.
     pub(crate) fn raise_unit(&mut self, source: u32, unit: Unit) {
         let source = source as usize;
-        self.units
-            .resize(self.units.len().max(source + 1), Unit::Seconds);
+        self.units.resize(self.units.len().max(source + 1), Unit::Seconds);
         self.units[source] = self.units[source].max(unit);
     }
 
@@ -129,11 +117,7 @@ impl Staging {
     }
 
     fn load(&self, frame: Frame) -> io::Result<Vec<Event>> {
-        let mut file = self
-            .spill
-            .as_ref()
-            .expect("frames lie in the spill file")
-            .lock();
+        let mut file = self.spill.as_ref().expect("frames lie in the spill file").lock();
         let mut bytes = vec![0; frame.bytes];
         file.seek(SeekFrom::Start(frame.offset))?;
         file.read_exact(&mut bytes)?;
@@ -158,14 +142,8 @@ impl Incoming<'_> {
     }
 
     fn next_unloaded_second(&self) -> Option<i64> {
-        let spilled = self
-            .spilled
-            .first()
-            .map(|frame| Unit::Seconds.count(frame.first_time));
-        spilled
-            .into_iter()
-            .chain(self.in_memory.first().map(Event::second))
-            .min()
+        let spilled = self.spilled.first().map(|frame| Unit::Seconds.count(frame.first_time));
+        spilled.into_iter().chain(self.in_memory.first().map(Event::second)).min()
     }
 
     /// Whether the next second has several rows.
@@ -174,21 +152,14 @@ impl Incoming<'_> {
         while first.is_some() && self.next_unloaded_second() == first {
             self.load_next()?;
         }
-        Ok(self
-            .loaded
-            .get(1)
-            .is_some_and(|next| Some(next.second()) == first))
+        Ok(self.loaded.get(1).is_some_and(|next| Some(next.second()) == first))
     }
 
     /// The rows of some whole seconds before second `end`, or `None` once there are no more.
     pub(super) fn take_before(&mut self, end: i64) -> Result<Option<Vec<Event>>> {
         while self.next_second().is_some_and(|second| second < end) {
-            let complete = self
-                .next_unloaded_second()
-                .map_or(end, |second| second.min(end));
-            let ready = self
-                .loaded
-                .partition_point(|event| event.second() < complete);
+            let complete = self.next_unloaded_second().map_or(end, |second| second.min(end));
+            let ready = self.loaded.partition_point(|event| event.second() < complete);
             if ready > 0 {
                 return Ok(Some(self.loaded.drain(..ready).collect()));
             }
@@ -198,11 +169,8 @@ impl Incoming<'_> {
     }
 
     fn load_next(&mut self) -> Result<()> {
-        let before_memory = |frame: &&Frame| {
-            self.in_memory
-                .first()
-                .is_none_or(|e| frame.first_time < e.time)
-        };
+        let before_memory =
+            |frame: &&Frame| self.in_memory.first().is_none_or(|e| frame.first_time < e.time);
         let mut events = if let Some(frame) = self.spilled.first().filter(before_memory) {
             self.spilled = &self.spilled[1..];
             self.staging.load(*frame).map_err(temporary_file_error)?
@@ -221,9 +189,7 @@ impl Incoming<'_> {
             self.loaded = events.into();
         } else {
             self.loaded.extend(events);
-            self.loaded
-                .make_contiguous()
-                .sort_by_key(|event| event.time);
+            self.loaded.make_contiguous().sort_by_key(|event| event.time);
         }
         Ok(())
     }
@@ -248,9 +214,7 @@ fn encode_frame(events: &[Event]) -> Vec<u8> {
             bytes.put_u8(event.unit as u8);
             for measure in (0..MAX_MEASURES).map(|index| event.measures.get(index)) {
                 bytes.put_u8(measure.is_some().into());
-                measure
-                    .into_iter()
-                    .for_each(|value| bytes.put_i64_le(value));
+                measure.into_iter().for_each(|value| bytes.put_i64_le(value));
             }
         }
     }
@@ -276,13 +240,7 @@ fn decode_frame(codec: &Codec, mut bytes: &[u8]) -> Vec<Event> {
                     measures.set(index, bytes.get_i64_le());
                 }
             }
-            events.push(Event {
-                time,
-                settings: Arc::clone(&settings),
-                measures,
-                unit,
-                source,
-            });
+            events.push(Event { time, settings: Arc::clone(&settings), measures, unit, source });
         }
     }
     events

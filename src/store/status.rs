@@ -80,11 +80,7 @@ impl Store {
         let mut commits = Vec::new();
         for number in (1..=snapshot.manifest.number).rev().take(RECENT_COMMITS) {
             if let Some(manifest) = self.shared.storage.manifest(number).await? {
-                commits.push(Commit {
-                    number,
-                    time: manifest.time,
-                    summary: manifest.summary,
-                });
+                commits.push(Commit { number, time: manifest.time, summary: manifest.summary });
             }
         }
         Ok(commits)

@@ -23,10 +23,7 @@ pub(super) struct Storage {
 
 impl Storage {
     pub(super) fn new(objects: Arc<dyn ObjectStore>) -> Self {
-        Self {
-            objects,
-            folder: None,
-        }
+        Self { objects, folder: None }
     }
 
     /// Files in a folder, which the first write creates.
@@ -34,10 +31,11 @@ impl Storage {
         let folder = resolve(folder).map_err(|cause| Error::io(folder, cause))?;
         let prefix = Path::from_absolute_path(&folder).map_err(object_store::Error::from)?;
         let objects = object_store::prefix::PrefixStore::new(LocalFileSystem::new(), prefix);
-        Ok(Self {
-            objects: Arc::new(objects),
-            folder: Some(folder),
-        })
+        Ok(Self { objects: Arc::new(objects), folder: Some(folder) })
+    }
+
+    pub(super) fn folder(&self) -> Option<&FsPath> {
+        self.folder.as_deref()
     }
 
     /// Reads part of a file, and checks that it is what was written.
@@ -84,8 +82,7 @@ impl Storage {
             linked
         } else {
             let put =
-                self.objects
-                    .put_opts(&path, manifest.to_bytes().into(), PutMode::Create.into());
+                self.objects.put_opts(&path, manifest.to_bytes().into(), PutMode::Create.into());
             put.await.map(drop)
         };
         if let Err(error) = outcome {
@@ -114,13 +111,10 @@ impl Storage {
             return newer;
         }
         let folder = Path::from(manifest::FOLDER);
-        let files = self
-            .objects
-            .list_with_offset(Some(&folder), &Manifest::path(known));
+        let files = self.objects.list_with_offset(Some(&folder), &Manifest::path(known));
         let files: Vec<_> = files.try_collect().await?;
-        let numbers = files
-            .iter()
-            .filter_map(|file| Manifest::number_of(file.location.filename()?));
+        let numbers =
+            files.iter().filter_map(|file| Manifest::number_of(file.location.filename()?));
         match numbers.max() {
             Some(number) => self.manifest(number).await,
             None => Ok(None),
@@ -145,14 +139,12 @@ impl Storage {
             for entry in entries {
                 newest = newest.max(entry?.file_name().to_str().and_then(Manifest::number_of));
             }
-            newest
-                .map(|number| Ok((number, fs::read(file(number))?)))
-                .transpose()
+            newest.map(|number| Ok((number, fs::read(file(number))?))).transpose()
         };
         Some(match newest() {
-            Ok(found) => found
-                .map(|(number, bytes)| Manifest::from_bytes(number, &bytes))
-                .transpose(),
+            Ok(found) => {
+                found.map(|(number, bytes)| Manifest::from_bytes(number, &bytes)).transpose()
+            }
             Err(cause) => Err(Error::io(root, cause)),
         })
     }
@@ -165,14 +157,9 @@ impl Storage {
         let file = root.join(path.as_ref());
         let sync = move || {
             let open = File::options().append(true).open(&file);
-            open.and_then(|open| open.sync_all())
-                .map_err(|cause| Error::io(&file, cause))?;
+            open.and_then(|open| open.sync_all()).map_err(|cause| Error::io(&file, cause))?;
             // Only Unix can open a folder. These are the file's, the store's and the store's parent.
-            for folder in file
-                .ancestors()
-                .skip(1)
-                .take(if cfg!(unix) { 3 } else { 0 })
-            {
+            for folder in file.ancestors().skip(1).take(if cfg!(unix) { 3 } else { 0 }) {
                 match File::open(folder) {
                     Err(error) if error.kind() == ErrorKind::PermissionDenied => Ok(()),
                     open => open.and_then(|open| open.sync_all()),

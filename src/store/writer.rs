@@ -81,15 +81,7 @@ struct Run {
 impl Writer {
     pub(super) fn new(codec: Arc<Codec>, storage: Arc<Storage>, sizes: Sizes) -> Self {
         let draft = Draft::default();
-        Self {
-            codec,
-            storage,
-            sizes,
-            draft,
-            block_open: false,
-            writing: None,
-            written: Vec::new(),
-        }
+        Self { codec, storage, sizes, draft, block_open: false, writing: None, written: Vec::new() }
     }
 
     /// Adds whole seconds of `series`. Call [`Self::end_block`] before another series.
@@ -126,18 +118,12 @@ impl Writer {
     async fn end_segment(&mut self) -> Result<()> {
         self.await_written().await?;
         let draft = std::mem::take(&mut self.draft);
-        let (codec, storage, sizes) = (
-            Arc::clone(&self.codec),
-            Arc::clone(&self.storage),
-            self.sizes,
-        );
+        let (codec, storage, sizes) =
+            (Arc::clone(&self.codec), Arc::clone(&self.storage), self.sizes);
         self.writing = Some(SpawnedTask::spawn(async move {
             let (entry, runs, steps) = super::blocking(move || draft.encode(&codec, sizes)).await?;
             let (runs_path, steps_path) = (runs_path(&entry.id), steps_path(&entry.id));
-            futures::try_join!(
-                storage.write(&runs_path, runs),
-                storage.write(&steps_path, steps)
-            )?;
+            futures::try_join!(storage.write(&runs_path, runs), storage.write(&steps_path, steps))?;
             Ok(entry)
         }));
         Ok(())
@@ -154,9 +140,7 @@ impl Writer {
 impl Draft {
     fn begin_block(&mut self, series: &Series, first_second: &[Event]) {
         let first = &first_second[0];
-        let mut tied = first_second
-            .iter()
-            .take_while(|event| event.time == first.time);
+        let mut tied = first_second.iter().take_while(|event| event.time == first.time);
         self.blocks.push(Block {
             series: series.clone(),
             runs: self.runs.len()..self.runs.len(),
@@ -173,25 +157,15 @@ impl Draft {
         for event in events {
             let row = self.times.len();
             let is_delete = event.settings.action == Action::Delete;
-            let open_run = self.runs[block.runs.start..]
-                .last_mut()
-                .filter(|run| run.rows < run_rows);
+            let open_run =
+                self.runs[block.runs.start..].last_mut().filter(|run| run.rows < run_rows);
             if is_delete || !open_run.is_some_and(|run| run.extend(event)) {
                 if is_delete {
-                    block.deletes.push(Delete {
-                        run: self.runs.len(),
-                        row,
-                        time: event.time,
-                    });
+                    block.deletes.push(Delete { run: self.runs.len(), row, time: event.time });
                 }
                 self.settings_bytes += event.settings.size();
                 let settings = Arc::clone(&event.settings);
-                self.runs.push(Run {
-                    settings,
-                    unit: event.unit,
-                    first_row: row,
-                    rows: 1,
-                });
+                self.runs.push(Run { settings, unit: event.unit, first_row: row, rows: 1 });
             }
             self.times.push(event.time);
             self.measures.push(event.measures);
@@ -205,17 +179,9 @@ impl Draft {
     fn encode(mut self, codec: &Codec, sizes: Sizes) -> Result<(SegmentEntry, Vec<u8>, Vec<u8>)> {
         let mut steps = vec![Int64Array::from(std::mem::take(&mut self.times))];
         for index in 0..codec.layout.measures().len() {
-            steps.push(
-                self.measures
-                    .iter()
-                    .map(|measures| measures.get(index))
-                    .collect(),
-            );
+            steps.push(self.measures.iter().map(|measures| measures.get(index)).collect());
         }
-        let mut index = Index {
-            blocks: std::mem::take(&mut self.blocks),
-            ..Index::default()
-        };
+        let mut index = Index { blocks: std::mem::take(&mut self.blocks), ..Index::default() };
         let steps_file = encode_steps(codec, &steps, sizes, &mut index)?;
         let runs_file = self.encode_runs(codec, &steps, &index)?;
         let entry = SegmentEntry {
@@ -237,9 +203,8 @@ impl Draft {
         let mut columns = (0..codec.width())
             .map(|leaf| codec.decode(leaf, runs().map(|run| &*run.settings)))
             .collect::<Result<Vec<_>>>()?;
-        columns.push(Arc::new(StringViewArray::from_iter_values(
-            runs().map(|run| run.unit.name()),
-        )));
+        columns
+            .push(Arc::new(StringViewArray::from_iter_values(runs().map(|run| run.unit.name()))));
         columns.push(numbers(&|run| Some(run.first_row as i64)));
         columns.push(numbers(&|run| Some(run.rows as i64)));
         for step in steps {
@@ -307,10 +272,7 @@ fn encode_steps(
     }
     let footer_start = writer.bytes_written();
     let file = writer.into_inner()?;
-    let row_group = |(first_row, bytes)| RowGroup {
-        first_row,
-        extent: Extent::of(&file, bytes),
-    };
+    let row_group = |(first_row, bytes)| RowGroup { first_row, extent: Extent::of(&file, bytes) };
     index.row_groups = groups.into_iter().map(row_group).collect();
     index.steps_footer = Some(Extent::of(&file, footer_start..file.len()));
     Ok(file)
@@ -318,14 +280,9 @@ fn encode_steps(
 
 /// A batch in which integers that stand for times have their true type.
 fn typed(schema: SchemaRef, columns: Vec<ArrayRef>) -> Result<RecordBatch> {
-    let typed = columns
-        .iter()
-        .zip(schema.fields())
-        .map(|(column, field)| cast(column, field.data_type()));
-    Ok(RecordBatch::try_new(
-        Arc::clone(&schema),
-        typed.collect::<Result<_, _>>()?,
-    )?)
+    let typed =
+        columns.iter().zip(schema.fields()).map(|(column, field)| cast(column, field.data_type()));
+    Ok(RecordBatch::try_new(Arc::clone(&schema), typed.collect::<Result<_, _>>()?)?)
 }
 
 fn parquet_writer(
@@ -340,9 +297,5 @@ fn parquet_writer(
     let options = ArrowWriterOptions::new()
         .with_properties(properties.build())
         .with_skip_arrow_metadata(true);
-    Ok(ArrowWriter::try_new_with_options(
-        Vec::new(),
-        batch.schema(),
-        options,
-    )?)
+    Ok(ArrowWriter::try_new_with_options(Vec::new(), batch.schema(), options)?)
 }

@@ -158,11 +158,7 @@ pub struct Column {
 }
 
 const fn column(name: &'static str, data_type: Type, meaning: &'static str) -> Column {
-    Column {
-        name,
-        data_type,
-        meaning,
-    }
+    Column { name, data_type, meaning }
 }
 
 /// The GoogleSQL type of a column.

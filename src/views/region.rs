@@ -28,9 +28,7 @@ pub(crate) fn parse(text: &str) -> Result<String, String> {
     let name = lower.strip_prefix(PREFIX).unwrap_or(&lower);
     let allowed = |c: char| c.is_ascii_alphanumeric() || c == '-';
     if name.is_empty() || !name.chars().all(allowed) {
-        return Err(format!(
-            "expected one region, such as us or europe-west1, found {text:?}"
-        ));
+        return Err(format!("expected one region, such as us or europe-west1, found {text:?}"));
     }
     Ok(name.to_owned())
 }

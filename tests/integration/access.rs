@@ -12,11 +12,8 @@ const ANA: &str = "user:ana@example.com";
 async fn catalog(policy: &str) -> Catalog {
     let row = change("r", "CREATE", "2026-01-01 00:00:00");
     let store = store_of(&[row.clone(), with(row, json!({"project_id": "secret"}))]).await;
-    Catalog::new(&store).with_access(
-        Access::new(ANA)
-            .unwrap()
-            .with_policy("p", Policy::from_json(policy).unwrap()),
-    )
+    Catalog::new(&store)
+        .with_access(Access::new(ANA).unwrap().with_policy("p", Policy::from_json(policy).unwrap()))
 }
 
 fn binding(role: &str, member: &str) -> Value {
@@ -25,41 +22,21 @@ fn binding(role: &str, member: &str) -> Value {
 
 async fn may_read(policy: impl ToString) -> bool {
     let context = host(&catalog(&policy.to_string()).await);
-    try_query(
-        &context,
-        "SELECT count(*) FROM slotlog.reservation_changes WHERE project_id = 'p'",
-    )
-    .await
-    .is_ok()
+    try_query(&context, "SELECT count(*) FROM slotlog.reservation_changes WHERE project_id = 'p'")
+        .await
+        .is_ok()
 }
 
 #[tokio::test]
 async fn only_roles_with_the_permission_grant_it() {
-    for role in [
-        "admin",
-        "studioAdmin",
-        "resourceAdmin",
-        "resourceEditor",
-        "resourceViewer",
-        "user",
-    ] {
-        assert!(
-            may_read(binding(&format!("roles/bigquery.{role}"), ANA)).await,
-            "{role}"
-        );
+    for role in
+        ["admin", "studioAdmin", "resourceAdmin", "resourceEditor", "resourceViewer", "user"]
+    {
+        assert!(may_read(binding(&format!("roles/bigquery.{role}"), ANA)).await, "{role}");
     }
-    for role in [
-        "jobUser",
-        "studioUser",
-        "dataViewer",
-        "dataEditor",
-        "dataOwner",
-        "metadataViewer",
-    ] {
-        assert!(
-            !may_read(binding(&format!("roles/bigquery.{role}"), ANA)).await,
-            "{role}"
-        );
+    for role in ["jobUser", "studioUser", "dataViewer", "dataEditor", "dataOwner", "metadataViewer"]
+    {
+        assert!(!may_read(binding(&format!("roles/bigquery.{role}"), ANA)).await, "{role}");
     }
 }
 
@@ -71,10 +48,7 @@ async fn what_cannot_be_evaluated_grants_nothing() {
         "domain:example.com",
         "deleted:user:ana@example.com?uid=1",
     ] {
-        assert!(
-            !may_read(binding("roles/bigquery.admin", member)).await,
-            "{member}"
-        );
+        assert!(!may_read(binding("roles/bigquery.admin", member)).await, "{member}");
     }
     let conditional = json!({"role": "roles/bigquery.admin", "members": [ANA], "condition": {"expression": "true"}});
     assert!(!may_read(json!({"bindings": [conditional]})).await);
@@ -92,14 +66,7 @@ async fn a_custom_role_grants_what_it_lists() {
         json!({"deleted": true}),
         json!({"includedPermissions": ["x"]}),
     ] {
-        assert!(
-            !may_read(format!(
-                "{}{}",
-                binding(name, ANA),
-                with(role.clone(), changed)
-            ))
-            .await
-        );
+        assert!(!may_read(format!("{}{}", binding(name, ANA), with(role.clone(), changed))).await);
     }
 }
 
@@ -108,11 +75,7 @@ async fn nothing_shows_or_names_a_project_that_is_not_permitted() {
     let catalog = catalog(&binding("roles/bigquery.user", ANA).to_string()).await;
     let context = host(&catalog);
     assert_eq!(
-        query(
-            &context,
-            "SELECT count(*) FROM p.\"region-us\".reservation_changes"
-        )
-        .await,
+        query(&context, "SELECT count(*) FROM p.\"region-us\".reservation_changes").await,
         ["1"]
     );
     for filter in [
@@ -129,28 +92,14 @@ async fn nothing_shows_or_names_a_project_that_is_not_permitted() {
     }
     assert!(!context.catalog_names().contains(&"secret".to_owned()));
     assert_eq!(
-        Vec::from_iter(
-            catalog
-                .status()
-                .await
-                .unwrap()
-                .holdings
-                .iter()
-                .map(|held| &held.project)
-        ),
+        Vec::from_iter(catalog.status().await.unwrap().holdings.iter().map(|held| &held.project)),
         ["p"]
     );
 
     let refusal = async |project| {
-        catalog
-            .view(Some(project), Some("us"), &RESERVATION_CHANGES)
-            .await
-            .unwrap_err()
-            .to_string()
+        catalog.view(Some(project), Some("us"), &RESERVATION_CHANGES).await.unwrap_err().to_string()
     };
     assert_eq!(refusal("secret").await, refusal("absent").await);
-    let table = context
-        .read_table(catalog.archive(&RESERVATION_CHANGES))
-        .unwrap();
+    let table = context.read_table(catalog.archive(&RESERVATION_CHANGES)).unwrap();
     assert_contains(table.collect().await.unwrap_err(), "Access Denied");
 }

@@ -13,23 +13,14 @@ async fn a_history_keeps_bigquerys_rules() {
             .with_days(days)
             .with_seed(7)
             .with_end(time("2026-03-01T00:00:00Z"));
-        generator
-            .add_to(Import::new(&store))
-            .await
-            .unwrap()
-            .commit()
-            .await
-            .unwrap();
+        generator.add_to(Import::new(&store)).await.unwrap().commit().await.unwrap();
         let context = host(&Catalog::new(&store));
         let view = "CREATE VIEW steps AS SELECT *, autoscale['current_slots'] AS slots, \
             lag(autoscale['current_slots']) OVER w AS slots_before, lag(action) OVER w AS action_before, \
             CAST(change_timestamp AS BIGINT) - lag(CAST(change_timestamp AS BIGINT)) OVER w AS gap \
             FROM slotlog.reservation_changes WINDOW w AS (PARTITION BY project_id, reservation_name ORDER BY change_timestamp)";
         query(&context, view).await;
-        assert_eq!(
-            query(&context, "SELECT count(*) FROM steps").await,
-            [rows.to_string()]
-        );
+        assert_eq!(query(&context, "SELECT count(*) FROM steps").await, [rows.to_string()]);
         for broken in [
             "slots % 50 <> 0 OR slots < 0 OR slots > coalesce(max_slots - slot_capacity, autoscale['max_slots'])",
             "slots < slots_before AND gap < 60000000",
@@ -40,11 +31,7 @@ async fn a_history_keeps_bigquerys_rules() {
             "change_timestamp > '2026-03-01'",
         ] {
             assert_eq!(
-                query(
-                    &context,
-                    &format!("SELECT count(*) FROM steps WHERE {broken}")
-                )
-                .await,
+                query(&context, &format!("SELECT count(*) FROM steps WHERE {broken}")).await,
                 ["0"],
                 "{broken}"
             );
@@ -68,19 +55,14 @@ async fn a_history_keeps_bigquerys_rules() {
 #[test]
 fn the_seed_decides_the_rows_and_their_count_is_exact() {
     let batches = |rows, seed| {
-        let generator = Generator::new(rows)
-            .with_seed(seed)
-            .with_end(time("2026-03-01T00:00:00Z"));
+        let generator = Generator::new(rows).with_seed(seed).with_end(time("2026-03-01T00:00:00Z"));
         Vec::from_iter(generator.batches(&RESERVATION_CHANGES).unwrap())
     };
     assert_eq!(batches(500, 1), batches(500, 1));
     assert_ne!(batches(500, 1), batches(500, 2));
     for rows in 0..40 {
         assert_eq!(
-            batches(rows, rows)
-                .iter()
-                .map(|batch| batch.num_rows() as u64)
-                .sum::<u64>(),
+            batches(rows, rows).iter().map(|batch| batch.num_rows() as u64).sum::<u64>(),
             rows
         );
     }

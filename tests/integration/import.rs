@@ -15,25 +15,14 @@ use crate::support::{archive, assert_contains, change, store_of, try_import, wit
 async fn read(file: impl Into<Vec<u8>>, columns: &str) -> Vec<String> {
     let store = Store::in_memory();
     try_import(&store, file).await.unwrap();
-    archive(
-        &store,
-        &format!("SELECT {columns} FROM slotlog.reservation_changes"),
-    )
-    .await
+    archive(&store, &format!("SELECT {columns} FROM slotlog.reservation_changes")).await
 }
 
 /// The error for a file, which must leave the store empty.
 async fn refusal(file: impl Into<Vec<u8>>) -> String {
     let store = Store::in_memory();
     let error = try_import(&store, file).await.unwrap_err();
-    assert!(
-        Catalog::new(&store)
-            .status()
-            .await
-            .unwrap()
-            .commits
-            .is_empty()
-    );
+    assert!(Catalog::new(&store).status().await.unwrap().commits.is_empty());
     error.to_string()
 }
 
@@ -62,10 +51,7 @@ async fn every_form_of_a_row_gives_the_same_row() {
         typed.into(),
         csv.into(),
         spreadsheet.into(),
-        spreadsheet
-            .encode_utf16()
-            .flat_map(u16::to_le_bytes)
-            .collect(),
+        spreadsheet.encode_utf16().flat_map(u16::to_le_bytes).collect(),
     ];
     for form in forms {
         let columns = "change_timestamp, ignore_idle_slots, autoscale, user_email, labels, reservation_group_path, primary_location, region, time_unit, extra";
@@ -91,15 +77,9 @@ fn parquet() -> Vec<u8> {
         ("project_id", text("p")),
         ("reservation_name", text("r")),
         ("action", text("UPDATE")),
-        (
-            "slot_capacity",
-            Arc::new(Float64Array::from(vec![Some(100.0), None])) as _,
-        ),
+        ("slot_capacity", Arc::new(Float64Array::from(vec![Some(100.0), None])) as _),
         ("autoscale", Arc::new(NullArray::new(2)) as _),
-        (
-            "score",
-            Arc::new(Float64Array::from(vec![None, Some(0.5)])) as _,
-        ),
+        ("score", Arc::new(Float64Array::from(vec![None, Some(0.5)])) as _),
     ]);
     let batch = batch.unwrap();
     let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), None).unwrap();
@@ -110,11 +90,7 @@ fn parquet() -> Vec<u8> {
 #[tokio::test]
 async fn parquet_columns_are_converted_and_share_their_files_unit() {
     assert_eq!(
-        read(
-            parquet(),
-            "change_timestamp, slot_capacity, autoscale, time_unit, extra"
-        )
-        .await,
+        read(parquet(), "change_timestamp, slot_capacity, autoscale, time_unit, extra").await,
         [
             "2026-03-15T14:20:00Z|100|NULL|milliseconds|NULL",
             r#"2026-03-15T14:20:01.500Z|NULL|NULL|milliseconds|{"score":0.5}"#
@@ -127,11 +103,7 @@ async fn unknown_columns_and_fields_are_kept() {
     let more = json!({"autoscale": {"max_slots": 1, "fluid": true}, "tier": {"a": [1]}, "action": "PAUSE"});
     let store = store_of(&[with(change("r", "", "2026-03-15 14:20:00"), more)]).await;
     assert_eq!(
-        archive(
-            &store,
-            "SELECT action, extra FROM slotlog.reservation_changes"
-        )
-        .await,
+        archive(&store, "SELECT action, extra FROM slotlog.reservation_changes").await,
         [r#"PAUSE|{"autoscale.fluid":true,"tier":{"a":[1]}}"#]
     );
 }
@@ -144,18 +116,12 @@ async fn an_error_names_the_file_the_row_the_column_and_what_was_expected() {
             json!({"slot_capacity": "lots"}),
             "column slot_capacity: expected an integer, found \"lots\"",
         ),
-        (
-            json!({"slot_capacity": 1.5}),
-            "column slot_capacity: expected an integer, found \"1.5\"",
-        ),
+        (json!({"slot_capacity": 1.5}), "column slot_capacity: expected an integer, found \"1.5\""),
         (
             json!({"project_number": "4.81516E+11"}),
             "column project_number: expected an integer with all its digits",
         ),
-        (
-            json!({"ignore_idle_slots": "maybe"}),
-            "column ignore_idle_slots: expected true or false",
-        ),
+        (json!({"ignore_idle_slots": "maybe"}), "column ignore_idle_slots: expected true or false"),
         (
             json!({"change_timestamp": "03/04/2026 10:00:00"}),
             "column change_timestamp: expected a timestamp",
@@ -172,23 +138,11 @@ async fn an_error_names_the_file_the_row_the_column_and_what_was_expected() {
             json!({"labels": [{"key": "a"}, "b"]}),
             "column labels: expected STRUCT<key STRING, value STRING>",
         ),
-        (
-            json!({"edition": ["x"]}),
-            "column edition: expected a string",
-        ),
+        (json!({"edition": ["x"]}), "column edition: expected a string"),
         (json!({"action": null}), "column action: expected a value"),
-        (
-            json!({"reservation_name": ""}),
-            "column reservation_name: expected a value",
-        ),
-        (
-            json!({"project_id": null}),
-            "column project_id: the row does not say its project",
-        ),
-        (
-            json!({"region": "u s"}),
-            "column region: expected one region",
-        ),
+        (json!({"reservation_name": ""}), "column reservation_name: expected a value"),
+        (json!({"project_id": null}), "column project_id: the row does not say its project"),
+        (json!({"region": "u s"}), "column region: expected one region"),
     ] {
         let file = json!([good, good, with(good.clone(), bad)]).to_string();
         assert_contains(refusal(file).await, &format!("export, row 3, {message}"));
@@ -197,10 +151,8 @@ async fn an_error_names_the_file_the_row_the_column_and_what_was_expected() {
 
 #[tokio::test]
 async fn rows_are_counted_across_the_parts_of_a_large_file() {
-    let padded = with(
-        change("r", "UPDATE", "2026-03-15 14:20:00"),
-        json!({"user_email": "x".repeat(3000)}),
-    );
+    let padded =
+        with(change("r", "UPDATE", "2026-03-15 14:20:00"), json!({"user_email": "x".repeat(3000)}));
     let file = format!("{padded}\n").repeat(2000)
         + &with(padded, json!({"slot_capacity": "x"})).to_string();
     assert_contains(refusal(file).await, "row 2001, column slot_capacity");
@@ -213,40 +165,19 @@ async fn a_damaged_or_ambiguous_file_is_refused_with_its_cause() {
     let cases: [(Vec<u8>, &str); 12] = [
         ("".into(), "the file is empty"),
         (format!("[{row},").into(), "row 2: the file is cut short"),
-        (
-            format!("{row}\n{{\"a\":").into(),
-            "row 2: the file is cut short",
-        ),
-        (
-            format!("{row}\nWarning!").into(),
-            "row 2: expected a JSON object, found \"Warning!\"",
-        ),
-        (
-            format!("{HEADER}\n{line},1\n{line}").into(),
-            "row 2: expected 5 cells",
-        ),
-        (
-            format!("{HEADER}\n{line},\"1\n{line},2\n").into(),
-            "row 1: a quote is never closed",
-        ),
+        (format!("{row}\n{{\"a\":").into(), "row 2: the file is cut short"),
+        (format!("{row}\nWarning!").into(), "row 2: expected a JSON object, found \"Warning!\""),
+        (format!("{HEADER}\n{line},1\n{line}").into(), "row 2: expected 5 cells"),
+        (format!("{HEADER}\n{line},\"1\n{line},2\n").into(), "row 1: a quote is never closed"),
         (format!("{line},1\n").into(), "CSV with a header"),
-        (
-            "BigQuery error in query operation: denied".into(),
-            "found \"BigQuery error",
-        ),
+        ("BigQuery error in query operation: denied".into(), "found \"BigQuery error"),
         (
             format!("{HEADER},current_slots,max_slots\n{line},1,2,3").into(),
             "could be the column max_slots or the field autoscale.max_slots",
         ),
-        (
-            format!("{HEADER},assignment_id\n{line},1,2").into(),
-            "ASSIGNMENT_CHANGES",
-        ),
+        (format!("{HEADER},assignment_id\n{line},1,2").into(), "ASSIGNMENT_CHANGES"),
         (parquet()[..300].into(), "damaged or cut short"),
-        (
-            format!("{{\"a\": \"{}\"}}", "x".repeat(17 << 20)).into(),
-            "limit of 16 MiB",
-        ),
+        (format!("{{\"a\": \"{}\"}}", "x".repeat(17 << 20)).into(), "limit of 16 MiB"),
     ];
     for (file, cause) in cases {
         assert_contains(refusal(file).await, cause);
@@ -262,10 +193,7 @@ async fn project_and_region_come_from_the_rows_or_the_caller_and_are_never_guess
         )
     };
     let import = || Import::new(&store).with_project("given");
-    assert_contains(
-        import().add_reader("f", file()).await.unwrap_err(),
-        "f, row 2, column region",
-    );
+    assert_contains(import().add_reader("f", file()).await.unwrap_err(), "f, row 2, column region");
     let imported = import()
         .with_region("US")
         .unwrap()
@@ -276,11 +204,7 @@ async fn project_and_region_come_from_the_rows_or_the_caller_and_are_never_guess
         .await
         .unwrap();
     assert_eq!(
-        Vec::from_iter(
-            imported
-                .iter()
-                .map(|scope| format!("{} {}", scope.project, scope.region))
-        ),
+        Vec::from_iter(imported.iter().map(|scope| format!("{} {}", scope.project, scope.region))),
         ["given eu", "given us"]
     );
 }

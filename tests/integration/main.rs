@@ -1,10 +1,12 @@
 //! The one integration-test binary: each further one would link DataFusion again.
 
 mod access;
+mod cli;
 mod generate;
 mod host;
 mod import;
 mod merge;
+mod names;
 mod retention;
 mod scan;
 mod store;

@@ -27,9 +27,7 @@ impl Row {
     }
 
     fn to_json(&self) -> Value {
-        let time = DateTime::from_timestamp_micros(self.time)
-            .unwrap()
-            .to_rfc3339();
+        let time = DateTime::from_timestamp_micros(self.time).unwrap().to_rfc3339();
         let values = json!({"slot_capacity": self.values[0], "current_slots": self.values[1]});
         with(change(&self.name, &self.action, &time), values)
     }
@@ -41,9 +39,7 @@ fn history(random: &mut StdRng) -> Vec<Row> {
         name: ["a", "b"].choose(random).unwrap().to_string(),
         time: EPOCH
             + random.random_range(0..12) * SECOND
-            + [0, 0, 100_000, 100_200, 100_300, 700_000]
-                .choose(random)
-                .unwrap(),
+            + [0, 0, 100_000, 100_200, 100_300, 700_000].choose(random).unwrap(),
         action: ["CREATE", "UPDATE", "UPDATE", "UPDATE", "DELETE"]
             .choose(random)
             .unwrap()
@@ -101,23 +97,12 @@ fn assert_ties_in_order(rows: &[Row]) {
     for object in rows.chunk_by(|a, b| a.name == b.name) {
         let mut alive = false;
         for (index, row) in object.iter().enumerate() {
-            let preferred = if alive {
-                ["UPDATE", "DELETE", "CREATE"]
-            } else {
-                ["CREATE", "UPDATE", "DELETE"]
-            };
+            let preferred =
+                if alive { ["UPDATE", "DELETE", "CREATE"] } else { ["CREATE", "UPDATE", "DELETE"] };
             let rank = |row: &Row| {
-                (
-                    row.time,
-                    preferred.iter().position(|action| *action == row.action),
-                    row.values,
-                )
+                (row.time, preferred.iter().position(|action| *action == row.action), row.values)
             };
-            assert_eq!(
-                Some(rank(row)),
-                object[index..].iter().map(rank).min(),
-                "{object:#?}"
-            );
+            assert_eq!(Some(rank(row)), object[index..].iter().map(rank).min(), "{object:#?}");
             alive = row.action != "DELETE";
         }
     }
@@ -134,16 +119,10 @@ async fn any_exports_in_any_order_hold_each_event_once() {
         order.shuffle(&mut random);
         let mut new_rows = 0;
         for file in order {
-            let counts = import(
-                &store,
-                &Vec::from_iter(exports[file].iter().map(Row::to_json)),
-            )
-            .await[0]
+            let counts = import(&store, &Vec::from_iter(exports[file].iter().map(Row::to_json)))
+                .await[0]
                 .rows;
-            assert_eq!(
-                counts.new + counts.updated + counts.known,
-                exports[file].len() as u64
-            );
+            assert_eq!(counts.new + counts.updated + counts.known, exports[file].len() as u64);
             new_rows += counts.new;
         }
 
@@ -153,30 +132,18 @@ async fn any_exports_in_any_order_hold_each_event_once() {
         let exports = Vec::from_iter(exports.iter().map(|export| grouped(export)));
         for (group, events) in grouped(&history) {
             let kept = Vec::from_iter(rows.iter().filter(|row| row.group() == group));
-            assert!(
-                kept.len() <= events.len(),
-                "seed {seed}: an event is there twice in {kept:?}"
-            );
+            assert!(kept.len() <= events.len(), "seed {seed}: an event is there twice in {kept:?}");
             for held in exports.iter().filter_map(|export| export.get(&group)) {
-                assert!(
-                    kept.len() >= held.len(),
-                    "seed {seed}: {kept:?} lost a row of {held:?}"
-                );
+                assert!(kept.len() >= held.len(), "seed {seed}: {kept:?} lost a row of {held:?}");
                 if *held == events {
                     assert_eq!(
                         BTreeSet::from_iter(kept.iter().copied().cloned()),
                         events,
                         "seed {seed}"
                     );
-                } else if held
-                    .iter()
-                    .map(|row| row.time)
-                    .eq(events.iter().map(|row| row.time))
-                {
+                } else if held.iter().map(|row| row.time).eq(events.iter().map(|row| row.time)) {
                     assert!(
-                        kept.iter()
-                            .map(|row| row.time)
-                            .eq(events.iter().map(|row| row.time)),
+                        kept.iter().map(|row| row.time).eq(events.iter().map(|row| row.time)),
                         "seed {seed}"
                     );
                 }
@@ -212,19 +179,12 @@ async fn the_finer_time_wins_and_the_other_row_fills_its_nulls() {
 #[tokio::test]
 async fn a_revised_value_replaces_the_stored_one() {
     let row = |slots: i64| {
-        with(
-            change("r", "UPDATE", "2026-03-15 14:20:00"),
-            json!({"slot_capacity": slots}),
-        )
+        with(change("r", "UPDATE", "2026-03-15 14:20:00"), json!({"slot_capacity": slots}))
     };
     let store = store_of(&[row(100)]).await;
     import(&store, &[row(200)]).await;
     assert_eq!(
-        archive(
-            &store,
-            "SELECT slot_capacity FROM slotlog.reservation_changes"
-        )
-        .await,
+        archive(&store, "SELECT slot_capacity FROM slotlog.reservation_changes").await,
         ["200"]
     );
 }
@@ -247,11 +207,7 @@ async fn a_failover_keeps_its_finest_times_and_furthest_state_in_any_order() {
     let exports = [
         failover("SOFT", "2026-03-15 14:20:00.123456", None),
         failover("SOFT", "2026-03-15 14:20:00", Some("2026-03-15 14:31:05")),
-        failover(
-            "SOFT",
-            "2026-03-15 14:20:00.123",
-            Some("2026-03-15 14:31:05.678"),
-        ),
+        failover("SOFT", "2026-03-15 14:20:00.123", Some("2026-03-15 14:31:05.678")),
         failover("HARD", "2026-03-15 14:20:00", None),
     ];
     for order in itertools::Itertools::permutations(exports.iter(), exports.len()) {

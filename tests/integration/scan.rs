@@ -21,10 +21,7 @@ fn generator(rows: u64, seed: u64) -> Generator {
 
 /// Two histories with the same names, so that a name recurs in several projects.
 fn batches(seed: u64) -> Vec<RecordBatch> {
-    let generators = [
-        generator(900, seed),
-        generator(300, seed + 1).with_project("q"),
-    ];
+    let generators = [generator(900, seed), generator(300, seed + 1).with_project("q")];
     generators
         .iter()
         .flat_map(|generator| generator.batches(&RESERVATION_CHANGES).unwrap())
@@ -36,19 +33,11 @@ fn batches(seed: u64) -> Vec<RecordBatch> {
 pub(crate) async fn store_and_plain(seed: u64) -> (Store, SessionContext) {
     let (batches, mut random) = (batches(seed), StdRng::seed_from_u64(seed));
     let store = Store::in_memory().with_block_rows(24);
-    let pieces = batches.iter().flat_map(|batch| {
-        (0..batch.num_rows() - 9)
-            .step_by(70)
-            .map(|row| batch.slice(row, 9))
-    });
+    let pieces = batches
+        .iter()
+        .flat_map(|batch| (0..batch.num_rows() - 9).step_by(70).map(|row| batch.slice(row, 9)));
     for rows in [Vec::from_iter(pieces), batches.clone()] {
-        Import::new(&store)
-            .add_batches(rows)
-            .await
-            .unwrap()
-            .commit()
-            .await
-            .unwrap();
+        Import::new(&store).add_batches(rows).await.unwrap().commit().await.unwrap();
     }
     let config = SessionConfig::new()
         .with_target_partitions(random.random_range(2..5))
@@ -69,15 +58,9 @@ pub(crate) fn random_time(random: &mut StdRng) -> String {
 }
 
 fn filter(random: &mut StdRng, depth: u32) -> String {
-    let name = [
-        "analytics-etl",
-        "finance-dashboards",
-        "research-reports",
-        "sales-batch",
-        "none",
-    ]
-    .choose(random)
-    .unwrap();
+    let name = ["analytics-etl", "finance-dashboards", "research-reports", "sales-batch", "none"]
+        .choose(random)
+        .unwrap();
     let comparison = ["=", "<", "<=", ">", ">=", "<>"].choose(random).unwrap();
     let (slots, time) = (50 * random.random_range(0..12), random_time(random));
     match random.random_range(0..if depth == 0 { 15 } else { 20 }) {
@@ -107,16 +90,8 @@ fn filter(random: &mut StdRng, depth: u32) -> String {
         13 => format!("project_id {comparison} 'p'"),
         14 => format!("date_part('hour', change_timestamp) {comparison} 12"),
         15 => format!("NOT ({})", filter(random, depth - 1)),
-        16 => format!(
-            "({} OR {})",
-            filter(random, depth - 1),
-            filter(random, depth - 1)
-        ),
-        _ => format!(
-            "{} AND {}",
-            filter(random, depth - 1),
-            filter(random, depth - 1)
-        ),
+        16 => format!("({} OR {})", filter(random, depth - 1), filter(random, depth - 1)),
+        _ => format!("{} AND {}", filter(random, depth - 1), filter(random, depth - 1)),
     }
 }
 
@@ -145,39 +120,26 @@ const ORDERS: [&[&str]; 6] = [
 async fn random_queries_give_the_rows_of_a_plain_table() {
     let tables = [
         ("slotlog.reservation_changes", "TRUE"),
-        (
-            "p.\"region-us\".reservation_changes",
-            "project_id = 'p' AND region = 'us'",
-        ),
+        ("p.\"region-us\".reservation_changes", "project_id = 'p' AND region = 'us'"),
         ("q.\"region-*\".reservation_changes", "project_id = 'q'"),
     ];
     let mut rows_compared = 0;
     for seed in 0..4 {
         let (store, context) = store_and_plain(seed).await;
-        Catalog::new(&store)
-            .with_retention(Retention::Off)
-            .register(&context)
-            .unwrap();
+        Catalog::new(&store).with_retention(Retention::Off).register(&context).unwrap();
         let random = &mut StdRng::seed_from_u64(seed);
         for _ in 0..80 {
             let (table, scope) = tables.choose(random).unwrap();
-            let filter = if random.random_bool(0.85) {
-                filter(random, 2)
-            } else {
-                "TRUE".to_owned()
-            };
+            let filter =
+                if random.random_bool(0.85) { filter(random, 2) } else { "TRUE".to_owned() };
             let order = ORDERS.choose(random).unwrap();
             let count = random.random_range(1..5);
-            let outputs = order
-                .iter()
-                .chain(OUTPUTS.choose_multiple(random, count))
-                .enumerate();
+            let outputs = order.iter().chain(OUTPUTS.choose_multiple(random, count)).enumerate();
             let outputs =
                 Vec::from_iter(outputs.map(|(index, output)| format!("{output} AS c{index}")))
                     .join(", ");
-            let directions = [["ASC"; 3], ["DESC"; 3], ["ASC", "DESC", "ASC"]]
-                .choose(random)
-                .unwrap();
+            let directions =
+                [["ASC"; 3], ["DESC"; 3], ["ASC", "DESC", "ASC"]].choose(random).unwrap();
             let keys = Vec::from_iter(
                 (0..order.len()).map(|index| format!("c{index} {}", directions[index])),
             );
@@ -187,11 +149,8 @@ async fn random_queries_give_the_rows_of_a_plain_table() {
                 format!("ORDER BY {}", keys.join(", "))
             };
             let limit = *[1, 7, 100, usize::MAX].choose(random).unwrap();
-            let limit_clause = if limit == usize::MAX {
-                String::new()
-            } else {
-                format!("LIMIT {limit}")
-            };
+            let limit_clause =
+                if limit == usize::MAX { String::new() } else { format!("LIMIT {limit}") };
 
             let sql =
                 format!("SELECT {outputs} FROM {table} WHERE {filter} {order_by} {limit_clause}");
@@ -227,51 +186,27 @@ async fn random_queries_give_the_rows_of_a_plain_table() {
             );
         }
     }
-    assert!(
-        rows_compared > 10_000,
-        "the queries are too selective: {rows_compared}"
-    );
+    assert!(rows_compared > 10_000, "the queries are too selective: {rows_compared}");
 }
 
 /// The plan of a query on a store of 60,000 rows that nothing has read yet.
 async fn explain(sql: &str) -> String {
     let store = Store::in_memory().with_block_rows(512);
-    generator(60_000, 1)
-        .add_to(Import::new(&store))
-        .await
-        .unwrap()
-        .commit()
-        .await
-        .unwrap();
-    query(
-        &host(&Catalog::new(&store)),
-        &format!("EXPLAIN ANALYZE {sql}"),
-    )
-    .await
-    .join("\n")
+    generator(60_000, 1).add_to(Import::new(&store)).await.unwrap().commit().await.unwrap();
+    query(&host(&Catalog::new(&store)), &format!("EXPLAIN ANALYZE {sql}")).await.join("\n")
 }
 
 fn metric(plan: &str, name: &str) -> f64 {
-    let value = plan
-        .split(&format!("{name}="))
-        .nth(1)
-        .unwrap()
-        .split([',', ']'])
-        .next()
-        .unwrap();
-    value.strip_suffix(" K").map_or_else(
-        || value.parse().unwrap(),
-        |thousands| thousands.parse::<f64>().unwrap() * 1e3,
-    )
+    let value = plan.split(&format!("{name}=")).nth(1).unwrap().split([',', ']']).next().unwrap();
+    value
+        .strip_suffix(" K")
+        .map_or_else(|| value.parse().unwrap(), |thousands| thousands.parse::<f64>().unwrap() * 1e3)
 }
 
 #[tokio::test]
 async fn one_reservation_newest_first_needs_no_sort_and_no_other_rows() {
     let plan = explain("SELECT * FROM slotlog.reservation_changes WHERE reservation_name = 'support-etl' ORDER BY change_timestamp DESC").await;
-    assert!(
-        !plan.contains("SortExec") && !plan.contains("FilterExec"),
-        "{plan}"
-    );
+    assert!(!plan.contains("SortExec") && !plan.contains("FilterExec"), "{plan}");
     assert_contains(&plan, "reversed=true");
     assert_eq!(metric(&plan, "rows_decoded"), metric(&plan, "output_rows"));
     assert!(metric(&plan, "rows_skipped_by_name") > 54_000.0, "{plan}");

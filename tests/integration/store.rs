@@ -8,12 +8,8 @@ use slotlog::{Catalog, Error, Store};
 use crate::support::{archive, assert_contains, change, host, import, try_query};
 
 fn file_ending(store: &Path, folder: &str, ending: &str) -> PathBuf {
-    let mut files = fs::read_dir(store.join(folder))
-        .unwrap()
-        .map(|entry| entry.unwrap().path());
-    files
-        .find(|file| file.to_str().unwrap().ends_with(ending))
-        .unwrap()
+    let mut files = fs::read_dir(store.join(folder)).unwrap().map(|entry| entry.unwrap().path());
+    files.find(|file| file.to_str().unwrap().ends_with(ending)).unwrap()
 }
 
 async fn folder_with_one_row() -> tempfile::TempDir {
@@ -28,10 +24,7 @@ async fn only_a_commit_creates_a_store() {
     let parent = tempfile::tempdir().unwrap();
     let folder = parent.path().join("a b%é/../new store");
     fs::create_dir(parent.path().join("a b%é")).unwrap();
-    assert!(matches!(
-        Store::open(&folder).await,
-        Err(Error::NoStore { .. })
-    ));
+    assert!(matches!(Store::open(&folder).await, Err(Error::NoStore { .. })));
     let store = Store::open_or_create(&folder).await.unwrap();
     assert!(!folder.exists());
     import(&store, &[change("r", "CREATE", "2026-01-01 00:00:00")]).await;
@@ -62,17 +55,10 @@ async fn racing_writers_lose_nothing_and_double_nothing() {
             new
         })
     });
-    let new: u64 = futures::future::try_join_all(writers)
-        .await
-        .unwrap()
-        .into_iter()
-        .sum();
+    let new: u64 = futures::future::try_join_all(writers).await.unwrap().into_iter().sum();
     let store = Store::open(folder.path()).await.unwrap();
     let sql = "SELECT count(*), count(DISTINCT change_timestamp) FROM slotlog.reservation_changes";
-    assert_eq!(
-        (new, archive(&store, sql).await),
-        (51, vec!["51|51".to_owned()])
-    );
+    assert_eq!((new, archive(&store, sql).await), (51, vec!["51|51".to_owned()]));
 }
 
 #[tokio::test]
@@ -80,15 +66,10 @@ async fn an_import_that_adds_nothing_makes_no_commit() {
     let folder = folder_with_one_row().await;
     let store = Store::open(folder.path()).await.unwrap();
     assert_eq!(
-        import(&store, &[change("r", "CREATE", "2026-01-01 00:00:00")]).await[0]
-            .rows
-            .known,
+        import(&store, &[change("r", "CREATE", "2026-01-01 00:00:00")]).await[0].rows.known,
         1
     );
-    assert_eq!(
-        Catalog::new(&store).status().await.unwrap().commits.len(),
-        1
-    );
+    assert_eq!(Catalog::new(&store).status().await.unwrap().commits.len(), 1);
 }
 
 #[tokio::test]
@@ -107,13 +88,9 @@ async fn a_damaged_file_is_an_error_that_names_it() {
         let file = file_ending(folder.path(), "data", ending);
         damage(&file);
         let context = host(&Catalog::new(&Store::open(folder.path()).await.unwrap()));
-        let error = try_query(&context, "SELECT * FROM slotlog.reservation_changes")
-            .await
-            .unwrap_err();
-        assert_contains(
-            error,
-            &format!("{} is damaged", file.file_name().unwrap().display()),
-        );
+        let error =
+            try_query(&context, "SELECT * FROM slotlog.reservation_changes").await.unwrap_err();
+        assert_contains(error, &format!("{} is damaged", file.file_name().unwrap().display()));
     }
 }
 
@@ -125,11 +102,7 @@ async fn a_changed_manifest_or_a_newer_format_does_not_open() {
     ] {
         let folder = folder_with_one_row().await;
         let manifest = file_ending(folder.path(), "manifests", ".json");
-        fs::write(
-            &manifest,
-            fs::read_to_string(&manifest).unwrap().replace(from, to),
-        )
-        .unwrap();
+        fs::write(&manifest, fs::read_to_string(&manifest).unwrap().replace(from, to)).unwrap();
         assert_contains(Store::open(folder.path()).await.unwrap_err(), expected);
     }
 }

@@ -7,7 +7,7 @@ use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
 use datafusion::prelude::SessionContext;
 use serde_json::{Value, json};
-use slotlog::{Catalog, Import, Imported, Store};
+use slotlog::{Catalog, Import, Imported, Session, Store};
 
 pub(crate) fn time(text: &str) -> DateTime<Utc> {
     text.parse().unwrap()
@@ -29,9 +29,7 @@ pub(crate) fn failover(mode: &str, start: &str, end: Option<&str>) -> Value {
 
 /// `row` with more columns, or other values.
 pub(crate) fn with(mut row: Value, more: Value) -> Value {
-    row.as_object_mut()
-        .unwrap()
-        .extend(more.as_object().unwrap().clone());
+    row.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
     row
 }
 
@@ -41,17 +39,11 @@ pub(crate) async fn try_import(
     file: impl Into<Vec<u8>>,
 ) -> slotlog::Result<Vec<Imported>> {
     let import = Import::new(store).with_region("us")?;
-    import
-        .add_reader("export", Cursor::new(file.into()))
-        .await?
-        .commit()
-        .await
+    import.add_reader("export", Cursor::new(file.into())).await?.commit().await
 }
 
 pub(crate) async fn import(store: &Store, rows: &[Value]) -> Vec<Imported> {
-    try_import(store, serde_json::to_vec(rows).unwrap())
-        .await
-        .unwrap()
+    try_import(store, serde_json::to_vec(rows).unwrap()).await.unwrap()
 }
 
 pub(crate) async fn store_of(rows: &[Value]) -> Store {
@@ -75,9 +67,16 @@ pub(crate) async fn try_query(
 }
 
 pub(crate) async fn query(context: &SessionContext, sql: &str) -> Vec<String> {
-    try_query(context, sql)
-        .await
-        .unwrap_or_else(|error| panic!("{sql}\n{error}"))
+    try_query(context, sql).await.unwrap_or_else(|error| panic!("{sql}\n{error}"))
+}
+
+/// The rows of a GoogleSQL script's last query.
+pub(crate) async fn try_googlesql(catalog: &Catalog, sql: &str) -> slotlog::Result<Vec<String>> {
+    Ok(lines(&Session::new(catalog.clone()).sql(sql).await?.collect().await?))
+}
+
+pub(crate) async fn googlesql(catalog: &Catalog, sql: &str) -> Vec<String> {
+    try_googlesql(catalog, sql).await.unwrap_or_else(|error| panic!("{sql}\n{error}"))
 }
 
 /// A stock DataFusion query on all of a store.
@@ -90,10 +89,8 @@ pub(crate) fn lines(batches: &[RecordBatch]) -> Vec<String> {
     let options = FormatOptions::new().with_null("NULL");
     let mut lines = Vec::new();
     for batch in batches {
-        let columns = batch
-            .columns()
-            .iter()
-            .map(|column| ArrayFormatter::try_new(column, &options).unwrap());
+        let columns =
+            batch.columns().iter().map(|column| ArrayFormatter::try_new(column, &options).unwrap());
         let columns = Vec::from_iter(columns);
         let line = |row| {
             Vec::from_iter(columns.iter().map(|column| column.value(row).to_string())).join("|")

@@ -1,1 +1,62 @@
-fn main() {}
+//! The `slotlog` program: arguments in, results out. The logic is in the library.
+//!
+//! Results go to standard output and all else to standard error. It exits with 0 for success and
+//! for a closed pipe, 1 for a failure, and 2 for a wrong call.
+
+mod args;
+mod demo;
+mod generate;
+mod import;
+mod output;
+mod sql;
+mod status;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use self::args::{Cli, Command};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// DataFusion walks plans by recursion, and only some of its walks grow the stack.
+const STACK_BYTES: usize = 64 << 20;
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let outcome = tokio::runtime::Builder::new_multi_thread()
+        .thread_stack_size(STACK_BYTES)
+        .build()
+        .map_err(anyhow::Error::from)
+        .and_then(|runtime| {
+            let outcome = runtime.block_on(run(cli));
+            runtime.shutdown_background();
+            outcome
+        });
+    match outcome.map_err(anyhow::Error::downcast::<clap::Error>) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(Ok(wrong_call)) => wrong_call.exit(),
+        Err(Err(error)) if error.is::<output::PipeClosed>() => ExitCode::SUCCESS,
+        Err(Err(error)) => {
+            say(format!("error: {error:#}"));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+async fn run(Cli { command, options }: Cli) -> anyhow::Result<()> {
+    match command {
+        Command::Demo => demo::run(&options).await,
+        Command::Import(args) => import::run(&options, &args).await,
+        Command::Sql(args) => sql::run(&options, &args).await,
+        Command::Generate(args) => generate::run(&options, &args).await,
+        Command::Status => status::run(&options).await,
+    }
+}
+
+/// Writes a line to standard error. It may quote a file, so control characters are escaped.
+fn say(message: impl AsRef<str>) {
+    let _ = writeln!(io::stderr(), "{}", output::printable(message.as_ref()));
+}

@@ -9,10 +9,8 @@ use datafusion::logical_expr::{BinaryExpr, Expr, Operator};
 
 /// The only values of a STRING column that can pass all the filters, if they list any.
 pub(in crate::provider) fn literals(filters: &[Expr], column: &str) -> Option<BTreeSet<String>> {
-    let lists = filters
-        .iter()
-        .flat_map(split_conjunction)
-        .filter_map(|filter| listed(filter, column));
+    let lists =
+        filters.iter().flat_map(split_conjunction).filter_map(|filter| listed(filter, column));
     lists.reduce(|a, b| &a & &b)
 }
 
@@ -44,10 +42,7 @@ pub(in crate::provider) struct Window {
 }
 
 impl Window {
-    pub(in crate::provider) const ALL: Self = Self {
-        first: i64::MIN,
-        last: i64::MAX,
-    };
+    pub(in crate::provider) const ALL: Self = Self { first: i64::MIN, last: i64::MAX };
 
     /// The times that pass `filter`, if all that it does is compare `column` with a constant.
     pub(super) fn of(filter: &Expr, column: &str) -> Option<Self> {
@@ -62,35 +57,17 @@ impl Window {
         let floor = i64::try_from(nanos.div_euclid(1000)).ok()?;
         let ceiling = floor.checked_add(i64::from(nanos % 1000 != 0))?;
         Some(match op {
-            Operator::Eq => Self {
-                first: ceiling,
-                last: floor,
-            },
-            Operator::GtEq => Self {
-                first: ceiling,
-                ..Self::ALL
-            },
-            Operator::Gt => Self {
-                first: floor.checked_add(1)?,
-                ..Self::ALL
-            },
-            Operator::LtEq => Self {
-                last: floor,
-                ..Self::ALL
-            },
-            Operator::Lt => Self {
-                last: ceiling.checked_sub(1)?,
-                ..Self::ALL
-            },
+            Operator::Eq => Self { first: ceiling, last: floor },
+            Operator::GtEq => Self { first: ceiling, ..Self::ALL },
+            Operator::Gt => Self { first: floor.checked_add(1)?, ..Self::ALL },
+            Operator::LtEq => Self { last: floor, ..Self::ALL },
+            Operator::Lt => Self { last: ceiling.checked_sub(1)?, ..Self::ALL },
             _ => return None,
         })
     }
 
     pub(in crate::provider) fn and(self, other: Self) -> Self {
-        Self {
-            first: self.first.max(other.first),
-            last: self.last.min(other.last),
-        }
+        Self { first: self.first.max(other.first), last: self.last.min(other.last) }
     }
 
     pub(super) fn overlaps(self, first: i64, last: i64) -> bool {

@@ -65,19 +65,8 @@ impl ScanExec {
     }
 
     fn reshaped(&self, outputs: Arc<[Value]>, schema: &SchemaRef, reversed: bool) -> Result<Self> {
-        let properties = properties(
-            &self.scan,
-            &outputs,
-            schema,
-            self.partitions.len(),
-            reversed,
-        )?;
-        Ok(Self {
-            outputs,
-            reversed,
-            properties,
-            ..self.clone()
-        })
+        let properties = properties(&self.scan, &outputs, schema, self.partitions.len(), reversed)?;
+        Ok(Self { outputs, reversed, properties, ..self.clone() })
     }
 
     /// The output, or the field of one, that `expr` names.
@@ -89,8 +78,7 @@ impl ScanExec {
         else {
             return None;
         };
-        self.named(parent.as_ref())?
-            .field(name.downcast_ref::<Literal>()?.value().try_as_str()??)
+        self.named(parent.as_ref())?.field(name.downcast_ref::<Literal>()?.value().try_as_str()??)
     }
 }
 
@@ -107,17 +95,13 @@ fn properties(
         EmissionType::Incremental,
         Boundedness::Bounded,
     );
-    Ok(Arc::new(
-        properties.with_scheduling_type(SchedulingType::Cooperative),
-    ))
+    Ok(Arc::new(properties.with_scheduling_type(SchedulingType::Cooperative)))
 }
 
 impl DisplayAs for ScanExec {
     fn fmt_as(&self, format: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let leaves = &self.scan.view.layout().leaves;
-        let read = Value::leaves(self.outputs.iter())
-            .into_iter()
-            .map(|leaf| &leaves[leaf].name);
+        let read = Value::leaves(self.outputs.iter()).into_iter().map(|leaf| &leaves[leaf].name);
         let mut facts = vec![
             format!("view={}", self.scan.view.name()),
             format!("blocks={}", self.scan.parts.len()),
@@ -125,10 +109,7 @@ impl DisplayAs for ScanExec {
             format!("columns=[{}]", read.format(", ")),
         ];
         if !self.scan.filters.is_empty() {
-            facts.push(format!(
-                "filters=[{}]",
-                self.scan.filters.iter().format(", ")
-            ));
+            facts.push(format!("filters=[{}]", self.scan.filters.iter().format(", ")));
         }
         facts.extend(self.reversed.then(|| "reversed=true".to_owned()));
         facts.extend(self.limit.map(|limit| format!("limit={limit}")));
@@ -194,10 +175,8 @@ impl ExecutionPlan for ScanExec {
                     return Ok(None);
                 };
                 let timer = baseline.elapsed_compute().timer();
-                let columns = outputs
-                    .iter()
-                    .map(|output| output.for_rows(&runs))
-                    .collect::<Result<_>>()?;
+                let columns =
+                    outputs.iter().map(|output| output.for_rows(&runs)).collect::<Result<_>>()?;
                 let batch = record_batch(&schema, columns, runs.rows)?.record_output(&baseline);
                 timer.done();
                 Ok(Some((batch, (reader, outputs, schema, baseline))))
@@ -221,9 +200,7 @@ impl ExecutionPlan for ScanExec {
     ) -> Result<Arc<Statistics>> {
         let parts = args
             .partition()
-            .map_or(0..self.scan.parts.len(), |partition| {
-                self.partitions[partition].clone()
-            });
+            .map_or(0..self.scan.parts.len(), |partition| self.partitions[partition].clone());
         let statistics = self.scan.statistics(parts, &self.outputs, &self.schema());
         Ok(Arc::new(match self.limit {
             Some(_) => statistics.with_fetch(self.limit, 0, 1)?.to_inexact(),
@@ -232,10 +209,7 @@ impl ExecutionPlan for ScanExec {
     }
 
     fn with_fetch(&self, limit: Option<usize>) -> Option<Arc<dyn ExecutionPlan>> {
-        Some(Arc::new(Self {
-            limit,
-            ..self.clone()
-        }))
+        Some(Arc::new(Self { limit, ..self.clone() }))
     }
 
     fn fetch(&self) -> Option<usize> {
@@ -247,18 +221,12 @@ impl ExecutionPlan for ScanExec {
         &self,
         projection: &ProjectionExec,
     ) -> Result<Option<Arc<dyn ExecutionPlan>>> {
-        let outputs = projection
-            .expr()
-            .iter()
-            .map(|output| self.named(output.expr.as_ref()).cloned());
+        let outputs =
+            projection.expr().iter().map(|output| self.named(output.expr.as_ref()).cloned());
         let Some(outputs) = outputs.collect() else {
             return Ok(None);
         };
-        Ok(Some(Arc::new(self.reshaped(
-            outputs,
-            &projection.schema(),
-            self.reversed,
-        )?)))
+        Ok(Some(Arc::new(self.reshaped(outputs, &projection.schema(), self.reversed)?)))
     }
 
     fn try_pushdown_sort(
@@ -269,14 +237,8 @@ impl ExecutionPlan for ScanExec {
         if self.limit.is_none() {
             let turned =
                 self.reshaped(Arc::clone(&self.outputs), &self.schema(), !self.reversed)?;
-            if turned
-                .properties
-                .eq_properties
-                .ordering_satisfy(order.iter().cloned())?
-            {
-                return Ok(SortOrderPushdownResult::Exact {
-                    inner: Arc::new(turned),
-                });
+            if turned.properties.eq_properties.ordering_satisfy(order.iter().cloned())? {
+                return Ok(SortOrderPushdownResult::Exact { inner: Arc::new(turned) });
             }
         }
         Ok(SortOrderPushdownResult::Unsupported)

@@ -23,9 +23,7 @@ impl ScanMetrics {
         scan: &Scan,
     ) -> Self {
         let counter = |name| {
-            MetricBuilder::new(metrics)
-                .with_type(MetricType::Summary)
-                .counter(name, partition)
+            MetricBuilder::new(metrics).with_type(MetricType::Summary).counter(name, partition)
         };
         let (in_scope, skipped_by_name) =
             (counter("rows_in_scope"), counter("rows_skipped_by_name"));

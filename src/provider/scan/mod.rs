@@ -46,9 +46,7 @@ pub(super) struct Visible {
 
 impl Visible {
     fn includes(&self, project: &str, region: &str) -> bool {
-        self.projects
-            .as_ref()
-            .is_none_or(|projects| projects.contains(project))
+        self.projects.as_ref().is_none_or(|projects| projects.contains(project))
             && self.region.as_ref().is_none_or(|only| only == region)
     }
 }
@@ -101,10 +99,7 @@ impl Scan {
         let layout = view.layout();
         let series_leaves =
             BTreeSet::from([PROJECT, REGION, view.key].map(|name| layout.leaf(name)));
-        let mut window = Window {
-            last: visible.as_of.unwrap_or(i64::MAX),
-            ..Window::ALL
-        };
+        let mut window = Window { last: visible.as_of.unwrap_or(i64::MAX), ..Window::ALL };
         let (mut series_filters, mut run_filters, mut row_filters) =
             (Vec::new(), Vec::new(), Vec::new());
         for filter in filters.iter().flat_map(split_conjunction) {
@@ -126,27 +121,17 @@ impl Scan {
         let in_scope = |scope: &ScopeEntry| visible.includes(&scope.project, &scope.region);
         let wanted = |scope: &ScopeEntry| {
             in_scope(scope)
-                && regions
-                    .as_ref()
-                    .is_none_or(|regions| regions.contains(&scope.region))
-                && names
-                    .as_ref()
-                    .is_none_or(|names| names.iter().any(|name| scope.may_hold(name)))
+                && regions.as_ref().is_none_or(|regions| regions.contains(&scope.region))
+                && names.as_ref().is_none_or(|names| names.iter().any(|name| scope.may_hold(name)))
         };
         let mut blocks = statement.snapshot.blocks(view, wanted).await?;
         blocks.retain(|block| {
-            let Series {
-                project,
-                region,
-                name,
-            } = &block.series;
+            let Series { project, region, name } = &block.series;
             visible.includes(project, region)
                 && names.as_ref().is_none_or(|names| names.contains(name))
         });
         blocks.sort_by(|a, b| {
-            order::series_key(a)
-                .cmp(&order::series_key(b))
-                .then(a.first_time.cmp(&b.first_time))
+            order::series_key(a).cmp(&order::series_key(b)).then(a.first_time.cmp(&b.first_time))
         });
         let mut series = Vec::from_iter(blocks.chunk_by(|a, b| a.series == b.series));
         for filter in &series_filters {
@@ -168,10 +153,8 @@ impl Scan {
             );
         }
 
-        let scopes = statement
-            .snapshot
-            .scopes()
-            .filter(|(of, scope)| *of == view && in_scope(scope));
+        let scopes =
+            statement.snapshot.scopes().filter(|(of, scope)| *of == view && in_scope(scope));
         Ok(Self {
             view,
             parts,
@@ -180,12 +163,7 @@ impl Scan {
             row_filters,
             filters: filters.to_vec(),
             rows_in_scope: scopes.map(|(_, scope)| scope.rows as usize).sum(),
-            rows_in_series: series
-                .iter()
-                .copied()
-                .flatten()
-                .map(|block| block.rows.len())
-                .sum(),
+            rows_in_series: series.iter().copied().flatten().map(|block| block.rows.len()).sum(),
             target_partitions: session.config().target_partitions(),
             rows_per_partition: session.config().batch_size().min(8192) * 16,
             _statement: statement,
@@ -224,30 +202,19 @@ fn retained<'a>(
 ) -> (impl Iterator<Item = Part> + use<'a>, Option<i64>) {
     let cutoff = cutoff.unwrap_or(i64::MIN);
     let last_expired = blocks.iter().enumerate().rev().find_map(|(index, block)| {
-        Some((
-            index,
-            *block.deletes.iter().rfind(|delete| delete.time < cutoff)?,
-        ))
+        Some((index, *block.deletes.iter().rfind(|delete| delete.time < cutoff)?))
     });
     let expired_until = match view.kind {
         Kind::Changes { .. } => last_expired.map(|(_, delete)| delete.time),
         Kind::Operations { .. } => cutoff.checked_sub(1),
     };
     let first = last_expired.map_or(0, |(index, _)| index);
-    let parts = blocks
-        .iter()
-        .enumerate()
-        .skip(first)
-        .map(move |(index, block)| {
-            let (first_run, first_row) = match last_expired {
-                Some((cut, delete)) if cut == index => (delete.run + 1, delete.row + 1),
-                _ => (block.runs.start, block.rows.start),
-            };
-            Part {
-                block: block.clone(),
-                first_run,
-                first_row,
-            }
-        });
+    let parts = blocks.iter().enumerate().skip(first).map(move |(index, block)| {
+        let (first_run, first_row) = match last_expired {
+            Some((cut, delete)) if cut == index => (delete.run + 1, delete.row + 1),
+            _ => (block.runs.start, block.rows.start),
+        };
+        Part { block: block.clone(), first_run, first_row }
+    });
     (parts.filter(|part| part.rows() > 0), expired_until)
 }

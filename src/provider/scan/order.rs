@@ -21,11 +21,7 @@ use crate::views::{PROJECT, REGION};
 
 /// The name comes first because queries partition and sort by it alone.
 pub(super) fn series_key(block: &BlockRef) -> [&str; 3] {
-    [
-        &block.series.name,
-        &block.series.project,
-        &block.series.region,
-    ]
+    [&block.series.name, &block.series.project, &block.series.region]
 }
 
 impl Scan {
@@ -50,11 +46,7 @@ impl Scan {
 
     /// Consecutive ranges of parts, with about as many rows in each.
     pub(super) fn partitions(&self) -> Vec<Range<usize>> {
-        let total: usize = self
-            .parts
-            .iter()
-            .map(|part| self.rows_in_window(part))
-            .sum();
+        let total: usize = self.parts.iter().map(|part| self.rows_in_window(part)).sum();
         let count = (total / self.rows_per_partition).clamp(1, self.target_partitions.max(1));
         let (mut partitions, mut start, mut rows) = (Vec::new(), 0, 0);
         for (index, part) in self.parts.iter().enumerate() {
@@ -76,9 +68,7 @@ impl Scan {
         reversed: bool,
     ) -> Result<EquivalenceProperties> {
         let column = |leaf: usize| -> Option<Arc<dyn PhysicalExpr>> {
-            let index = outputs
-                .iter()
-                .position(|output| output.as_leaf() == Some(leaf))?;
+            let index = outputs.iter().position(|output| output.as_leaf() == Some(leaf))?;
             Some(Arc::new(Column::new(schema.field(index).name(), index)))
         };
         let (keys, leaves) = (self.series_keys(), self.series_leaves());
@@ -93,23 +83,16 @@ impl Scan {
         )?;
 
         // Rows are in time order within any prefix of the key that tells these series apart.
-        let options = SortOptions {
-            descending: reversed,
-            nulls_first: !reversed,
-        };
+        let options = SortOptions { descending: reversed, nulls_first: !reversed };
         for prefix in (0..=varying.len()).map(|length| &varying[..length]) {
             if keys
                 .windows(2)
                 .all(|pair| prefix.iter().any(|&level| pair[0][level] != pair[1][level]))
             {
-                let order = prefix
-                    .iter()
-                    .map(|&level| leaves[level])
-                    .chain([self.view.layout().time]);
+                let order =
+                    prefix.iter().map(|&level| leaves[level]).chain([self.view.layout().time]);
                 properties.add_ordering(
-                    order
-                        .map_while(column)
-                        .map(|column| PhysicalSortExpr::new(column, options)),
+                    order.map_while(column).map(|column| PhysicalSortExpr::new(column, options)),
                 );
             }
         }
@@ -125,10 +108,9 @@ impl Scan {
         let parts = &self.parts[parts];
         let filters = self.run_filters.len() + self.row_filters.len();
         let all_pass = filters == 0
-            && parts.iter().all(|part| {
-                self.window
-                    .covers(part.block.first_time, part.block.last_time)
-            });
+            && parts
+                .iter()
+                .all(|part| self.window.covers(part.block.first_time, part.block.last_time));
         let rows: usize = parts.iter().map(|part| self.rows_in_window(part)).sum();
 
         let mut statistics = Statistics::new_unknown(schema);
@@ -141,35 +123,24 @@ impl Scan {
         {
             None => Precision::Absent,
             Some(time)
-                if all_pass
-                    && parts
-                        .iter()
-                        .all(|part| part.first_row == part.block.rows.start) =>
+                if all_pass && parts.iter().all(|part| part.first_row == part.block.rows.start) =>
             {
                 Precision::Exact(time)
             }
             Some(time) => Precision::Inexact(time),
         };
-        for ((output, field), column) in outputs
-            .iter()
-            .zip(schema.fields())
-            .zip(&mut statistics.column_statistics)
+        for ((output, field), column) in
+            outputs.iter().zip(schema.fields()).zip(&mut statistics.column_statistics)
         {
             if !field.is_nullable() {
                 column.null_count = Precision::Exact(0);
             }
             if output.as_leaf() == Some(self.view.layout().time) {
                 column.min_value = bound(
-                    parts
-                        .iter()
-                        .map(|part| part.block.first_time.max(self.window.first))
-                        .min(),
+                    parts.iter().map(|part| part.block.first_time.max(self.window.first)).min(),
                 );
                 column.max_value = bound(
-                    parts
-                        .iter()
-                        .map(|part| part.block.last_time.min(self.window.last))
-                        .max(),
+                    parts.iter().map(|part| part.block.last_time.min(self.window.last)).max(),
                 );
             }
         }

@@ -67,9 +67,8 @@ impl Reader {
     ) -> Self {
         let filters = scan.row_filters.iter().map(|filter| &filter.value);
         let leaves: BTreeSet<usize> = Value::leaves(values.iter().chain(filters));
-        let (settings, steps) = leaves
-            .into_iter()
-            .partition(|&leaf| scan.view.layout().is_setting(leaf));
+        let (settings, steps) =
+            leaves.into_iter().partition(|&leaf| scan.view.layout().is_setting(leaf));
         let mut segments: HashMap<u64, OpenSegment> = HashMap::new();
         for part in &scan.parts[parts.clone()] {
             let segment = segments.entry(part.block.segment.number).or_default();
@@ -97,20 +96,13 @@ impl Reader {
     }
 
     pub(in crate::provider) fn with_limit(self, limit: Option<usize>) -> Self {
-        Self {
-            limit: limit.unwrap_or(usize::MAX),
-            ..self
-        }
+        Self { limit: limit.unwrap_or(usize::MAX), ..self }
     }
 
     pub(in crate::provider) async fn next(&mut self) -> Result<Option<RunBatch>> {
         let scan = Arc::clone(&self.scan);
         while self.ready.is_empty() && self.limit > 0 {
-            let next = if self.reversed {
-                self.parts.next_back()
-            } else {
-                self.parts.next()
-            };
+            let next = if self.reversed { self.parts.next_back() } else { self.parts.next() };
             match next {
                 Some(part) => self.read(&scan.parts[part]).await?,
                 None if self.pending.rows > 0 => self.complete_batch()?,
@@ -151,24 +143,15 @@ impl Reader {
         }
         open.parts_left -= 1;
         if open.parts_left > 0 {
-            self.segments.insert(
-                segment.number,
-                OpenSegment {
-                    selection: Some(selection),
-                    ..open
-                },
-            );
+            self.segments
+                .insert(segment.number, OpenSegment { selection: Some(selection), ..open });
         }
         Ok(())
     }
 
     /// The runs in ascending order, less any that the limit will not reach.
     fn needed(&self, runs: impl DoubleEndedIterator<Item = Run>) -> Vec<Run> {
-        let mut wanted = if self.scan.row_filters.is_empty() {
-            self.limit
-        } else {
-            usize::MAX
-        };
+        let mut wanted = if self.scan.row_filters.is_empty() { self.limit } else { usize::MAX };
         let within_limit = |run: &Run| {
             let within = wanted > 0;
             if self.scan.window.covers(run.first_time, run.last_time) {
@@ -201,18 +184,13 @@ impl Reader {
         let steps = part.block.segment.steps(&leaves, span.clone()).await?;
         self.metrics.decoded.add(steps.rows_decoded);
 
-        if let Some(times) = leaves
-            .iter()
-            .position(|&leaf| crosses_window && leaf == time)
-        {
+        if let Some(times) = leaves.iter().position(|&leaf| crosses_window && leaf == time) {
             let times = integers(&steps.columns[times])?;
             let start = span.start + times.values().partition_point(|&time| time < window.first);
             let end = span.start + times.values().partition_point(|&time| time <= window.last);
             for run in &mut runs {
                 let inside = run.rows.start.max(start)..run.rows.end.min(end);
-                self.metrics
-                    .skipped_by_time
-                    .add(run.rows.len() - inside.len());
+                self.metrics.skipped_by_time.add(run.rows.len() - inside.len());
                 run.rows = inside;
             }
             runs.retain(|run| !run.rows.is_empty());
@@ -224,8 +202,7 @@ impl Reader {
             self.complete_batch()?;
         }
         let columns = &steps.columns[..self.steps.len()];
-        self.pending
-            .add(&runs, settings, columns, span.start, self.reversed);
+        self.pending.add(&runs, settings, columns, span.start, self.reversed);
         if self.pending.rows >= self.batch_rows.min(self.limit) {
             self.complete_batch()?;
         }
@@ -278,26 +255,20 @@ impl Pending {
         first_row: usize,
         reversed: bool,
     ) {
-        let source = self
-            .sources
-            .iter()
-            .position(|source| Arc::ptr_eq(source, settings))
-            .unwrap_or_else(|| {
-                self.sources.push(Arc::clone(settings));
-                self.sources.len() - 1
-            });
+        let source =
+            self.sources.iter().position(|source| Arc::ptr_eq(source, settings)).unwrap_or_else(
+                || {
+                    self.sources.push(Arc::clone(settings));
+                    self.sources.len() - 1
+                },
+            );
         let (runs_before, stretches_before) = (self.runs.len(), self.stretches.len());
         for adjacent in runs.chunk_by(|a, b| a.rows.end == b.rows.start) {
             let rows = adjacent[0].rows.start..adjacent[adjacent.len() - 1].rows.end;
-            self.runs
-                .extend(adjacent.iter().map(|run| (source, run.number)));
-            self.lengths
-                .extend(adjacent.iter().map(|run| run.rows.len()));
+            self.runs.extend(adjacent.iter().map(|run| (source, run.number)));
+            self.lengths.extend(adjacent.iter().map(|run| run.rows.len()));
             self.stretches.push(
-                steps
-                    .iter()
-                    .map(|step| step.slice(rows.start - first_row, rows.len()))
-                    .collect(),
+                steps.iter().map(|step| step.slice(rows.start - first_row, rows.len())).collect(),
             );
             self.rows += rows.len();
         }
@@ -310,12 +281,7 @@ impl Pending {
 
     fn setting(&self, index: usize) -> Result<ArrayRef> {
         let (source, first) = self.runs[0];
-        if self
-            .runs
-            .iter()
-            .enumerate()
-            .all(|(place, run)| *run == (source, first + place))
-        {
+        if self.runs.iter().enumerate().all(|(place, run)| *run == (source, first + place)) {
             return Ok(self.sources[source][index].slice(first, self.runs.len()));
         }
         let sources = Vec::from_iter(self.sources.iter().map(|settings| settings[index].as_ref()));
@@ -323,11 +289,8 @@ impl Pending {
     }
 
     fn step(&self, index: usize, reversed: bool) -> Result<ArrayRef> {
-        let mut stretches: Vec<&dyn Array> = self
-            .stretches
-            .iter()
-            .map(|steps| steps[index].as_ref())
-            .collect();
+        let mut stretches: Vec<&dyn Array> =
+            self.stretches.iter().map(|steps| steps[index].as_ref()).collect();
         if !reversed {
             return Ok(concat(&stretches)?);
         }

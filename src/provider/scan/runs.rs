@@ -29,12 +29,7 @@ pub(in crate::provider) struct RunBatch {
 impl RunBatch {
     /// The settings of some runs, where the rows do not matter.
     pub(super) fn of_settings(runs: usize, settings: Vec<Option<ArrayRef>>) -> Self {
-        Self {
-            lengths: vec![1; runs],
-            rows: runs,
-            settings,
-            steps: Vec::new(),
-        }
+        Self { lengths: vec![1; runs], rows: runs, settings, steps: Vec::new() }
     }
 
     pub(super) fn leaf(leaves: &[Option<ArrayRef>], leaf: usize) -> Result<ArrayRef> {
@@ -47,23 +42,14 @@ impl RunBatch {
         let mut start = 0;
         let mut lengths = self.lengths;
         for length in &mut lengths {
-            let kept = keep
-                .inner()
-                .count_set_bits_offset(keep.offset() + start, *length);
+            let kept = keep.inner().count_set_bits_offset(keep.offset() + start, *length);
             start += std::mem::replace(length, kept);
         }
-        let settings = filter_all(
-            self.settings,
-            lengths.iter().map(|&length| length > 0).collect(),
-        )?;
+        let settings =
+            filter_all(self.settings, lengths.iter().map(|&length| length > 0).collect())?;
         lengths.retain(|&length| length > 0);
         let steps = filter_all(self.steps, keep.clone())?;
-        Ok(Self {
-            rows: lengths.iter().sum(),
-            lengths,
-            settings,
-            steps,
-        })
+        Ok(Self { rows: lengths.iter().sum(), lengths, settings, steps })
     }
 
     /// A value for each row, from a value for each run.
@@ -95,9 +81,7 @@ impl RunBatch {
 
     fn expand_bits(&self, bits: &BooleanBuffer) -> BooleanBuffer {
         let mut expanded = BooleanBufferBuilder::new(self.rows);
-        bits.iter()
-            .zip(&self.lengths)
-            .for_each(|(bit, &length)| expanded.append_n(length, bit));
+        bits.iter().zip(&self.lengths).for_each(|(bit, &length)| expanded.append_n(length, bit));
         expanded.finish()
     }
 

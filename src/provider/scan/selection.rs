@@ -67,19 +67,11 @@ impl Selection {
         metrics: &ScanMetrics,
     ) -> Result<Self> {
         let time = scan.view.layout().time;
-        let places = [
-            RunColumn::FirstRow,
-            RunColumn::Rows,
-            RunColumn::Min(time),
-            RunColumn::Max(time),
-        ];
+        let places =
+            [RunColumn::FirstRow, RunColumn::Rows, RunColumn::Min(time), RunColumn::Max(time)];
         let places = segment.runs(&places).await?;
         let mut this = Self {
-            runs: candidates
-                .into_iter()
-                .flatten()
-                .map(|run| run as u32)
-                .collect(),
+            runs: candidates.into_iter().flatten().map(|run| run as u32).collect(),
             first_rows: integers(&places[0])?,
             lengths: integers(&places[1])?,
             first_times: integers(&places[2])?,
@@ -89,10 +81,7 @@ impl Selection {
 
         let rows_before = this.rows();
         let (firsts, lasts) = (this.first_times.values(), this.last_times.values());
-        this.runs.retain(|&run| {
-            scan.window
-                .overlaps(firsts[run as usize], lasts[run as usize])
-        });
+        this.runs.retain(|&run| scan.window.overlaps(firsts[run as usize], lasts[run as usize]));
         let rows_in_window = this.rows();
         metrics.skipped_by_time.add(rows_before - rows_in_window);
 
@@ -102,18 +91,13 @@ impl Selection {
                 this.keep(keep.iter());
             }
         }
-        for (predicate, formula) in scan
-            .row_filters
-            .iter()
-            .filter_map(|filter| filter.bounds.as_ref())
+        for (predicate, formula) in
+            scan.row_filters.iter().filter_map(|filter| filter.bounds.as_ref())
         {
             if !this.runs.is_empty() {
                 // Bounds that cannot be compared only mean that nothing is skipped.
                 let bounds = this.bounds(segment, formula).await?;
-                predicate
-                    .prune(&bounds)
-                    .into_iter()
-                    .for_each(|keep| this.keep(keep.into_iter()));
+                predicate.prune(&bounds).into_iter().for_each(|keep| this.keep(keep.into_iter()));
             }
         }
         metrics.skipped_by_run.add(rows_in_window - this.rows());
@@ -123,25 +107,20 @@ impl Selection {
     /// The selected runs among `runs`.
     pub(super) fn within(&self, runs: Range<usize>) -> impl DoubleEndedIterator<Item = Run> {
         let place = |run: usize| self.runs.partition_point(|&other| (other as usize) < run);
-        self.runs[place(runs.start)..place(runs.end)]
-            .iter()
-            .map(|&number| {
-                let number = number as usize;
-                let first_row = self.first_rows.value(number) as usize;
-                Run {
-                    number,
-                    rows: first_row..first_row + self.lengths.value(number) as usize,
-                    first_time: self.first_times.value(number),
-                    last_time: self.last_times.value(number),
-                }
-            })
+        self.runs[place(runs.start)..place(runs.end)].iter().map(|&number| {
+            let number = number as usize;
+            let first_row = self.first_rows.value(number) as usize;
+            Run {
+                number,
+                rows: first_row..first_row + self.lengths.value(number) as usize,
+                first_time: self.first_times.value(number),
+                last_time: self.last_times.value(number),
+            }
+        })
     }
 
     fn rows(&self) -> usize {
-        self.runs
-            .iter()
-            .map(|&run| self.lengths.value(run as usize) as usize)
-            .sum()
+        self.runs.iter().map(|&run| self.lengths.value(run as usize) as usize).sum()
     }
 
     fn keep(&mut self, mut keep: impl Iterator<Item = bool>) {
@@ -153,16 +132,10 @@ impl Selection {
         let columns = segment.runs(columns).await?;
         let (first, count) = (self.runs[0] as usize, self.runs.len());
         if self.runs[count - 1] as usize == first + count - 1 {
-            return Ok(columns
-                .iter()
-                .map(|column| column.slice(first, count))
-                .collect());
+            return Ok(columns.iter().map(|column| column.slice(first, count)).collect());
         }
         let runs = UInt32Array::from(self.runs.clone());
-        columns
-            .iter()
-            .map(|column| Ok(take(column, &runs, None)?))
-            .collect()
+        columns.iter().map(|column| Ok(take(column, &runs, None)?)).collect()
     }
 
     async fn compute(&self, segment: &Segment, value: &Value) -> Result<ArrayRef> {
@@ -179,19 +152,14 @@ impl Selection {
         let mut inputs = Vec::new();
         for input in &formula.inputs {
             inputs.push(match input {
-                Value::Step(leaf) => Some(
-                    self.read(segment, &[RunColumn::Min(*leaf), RunColumn::Max(*leaf)])
-                        .await?,
-                ),
+                Value::Step(leaf) => {
+                    Some(self.read(segment, &[RunColumn::Min(*leaf), RunColumn::Max(*leaf)]).await?)
+                }
                 _ if input.is_per_run() => Some(vec![self.compute(segment, input).await?; 2]),
                 _ => None,
             });
         }
-        Ok(Bounds {
-            formula,
-            inputs,
-            runs: self.runs.len(),
-        })
+        Ok(Bounds { formula, inputs, runs: self.runs.len() })
     }
 }
 

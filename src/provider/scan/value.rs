@@ -26,11 +26,7 @@ use crate::views::{Kind, Layout, Shape, View};
 pub(in crate::provider) enum Value {
     Setting(usize),
     Step(usize),
-    Struct {
-        present: usize,
-        fields: Fields,
-        values: Vec<Value>,
-    },
+    Struct { present: usize, fields: Fields, values: Vec<Value> },
     Formula(Arc<Formula>),
 }
 
@@ -115,23 +111,13 @@ impl Value {
         length: usize,
         input: &dyn Fn(&Self) -> Result<ArrayRef>,
     ) -> Result<ArrayRef> {
-        let inputs = self
-            .inputs()
-            .iter()
-            .map(input)
-            .collect::<Result<Vec<_>>>()?;
+        let inputs = self.inputs().iter().map(input).collect::<Result<Vec<_>>>()?;
         match self {
             Self::Setting(leaf) => RunBatch::leaf(&batch.settings, *leaf),
             Self::Step(leaf) => RunBatch::leaf(&batch.steps, *leaf),
-            Self::Struct {
-                present, fields, ..
-            } => {
+            Self::Struct { present, fields, .. } => {
                 let nulls = input(&Self::Setting(*present))?.logical_nulls();
-                Ok(Arc::new(StructArray::try_new(
-                    fields.clone(),
-                    inputs,
-                    nulls,
-                )?))
+                Ok(Arc::new(StructArray::try_new(fields.clone(), inputs, nulls)?))
             }
             Self::Formula(formula) => formula
                 .expr
@@ -148,11 +134,7 @@ pub(in crate::provider) fn record_batch(
     rows: usize,
 ) -> Result<RecordBatch> {
     let options = RecordBatchOptions::new().with_row_count(Some(rows));
-    Ok(RecordBatch::try_new_with_options(
-        Arc::clone(schema),
-        columns,
-        &options,
-    )?)
+    Ok(RecordBatch::try_new_with_options(Arc::clone(schema), columns, &options)?)
 }
 
 /// Where a filter's result is true, rather than false or NULL.
@@ -183,40 +165,22 @@ impl Columns {
     ) -> Result<Self> {
         let layout = view.layout();
         let value = |(shape, field): (&Shape, &Arc<Field>)| match (shape, field.data_type()) {
-            (
-                Shape::Struct {
-                    present,
-                    fields: leaves,
-                },
-                DataType::Struct(fields),
-            ) => Value::Struct {
-                present: *present,
-                fields: fields.clone(),
-                values: leaves
-                    .iter()
-                    .map(|&leaf| Value::leaf(layout, leaf))
-                    .collect(),
-            },
+            (Shape::Struct { present, fields: leaves }, DataType::Struct(fields)) => {
+                Value::Struct {
+                    present: *present,
+                    fields: fields.clone(),
+                    values: leaves.iter().map(|&leaf| Value::leaf(layout, leaf)).collect(),
+                }
+            }
             (Shape::Plain(leaf) | Shape::Struct { present: leaf, .. }, _) => {
                 Value::leaf(layout, *leaf)
             }
         };
-        let values = layout
-            .shapes
-            .iter()
-            .zip(layout.archive.fields())
-            .map(value)
-            .collect();
+        let values = layout.shapes.iter().zip(layout.archive.fields()).map(value).collect();
         let mut columns = Self { view, values };
 
         // An operation that ended later was still under way.
-        if let (
-            Some(as_of),
-            Kind::Operations {
-                state, stages, end, ..
-            },
-        ) = (as_of, view.kind)
-        {
+        if let (Some(as_of), Kind::Operations { state, stages, end, .. }) = (as_of, view.kind) {
             let as_of = ScalarValue::TimestampMicrosecond(
                 Some(as_of.timestamp_micros()),
                 Some("UTC".into()),
@@ -224,16 +188,12 @@ impl Columns {
             let until_end = |name, value: ScalarValue| {
                 let expr =
                     when(ident(end).gt(lit(as_of.clone())), lit(value)).otherwise(ident(name))?;
-                Result::<_>::Ok((
-                    layout.archive.index_of(name)?,
-                    columns.compile(session, &expr)?,
-                ))
+                Result::<_>::Ok((layout.archive.index_of(name)?, columns.compile(session, &expr)?))
             };
             let begun = ScalarValue::Utf8View(Some(stages[0].to_owned()));
-            for (column, value) in [
-                until_end(state, begun)?,
-                until_end(end, as_of.data_type().try_into()?)?,
-            ] {
+            for (column, value) in
+                [until_end(state, begun)?, until_end(end, as_of.data_type().try_into()?)?]
+            {
                 columns.values[column] = value;
             }
         }
@@ -282,10 +242,7 @@ impl Columns {
                 Ok(input(field, value.clone()))
             } else if hoist && part.any_column_refs() && self.is_per_run(&part) {
                 let value = self.compile(session, &part)?;
-                Ok(input(
-                    Field::new(part.to_string(), self.data_type(&part)?, true),
-                    value,
-                ))
+                Ok(input(Field::new(part.to_string(), self.data_type(&part)?, true), value))
             } else {
                 Ok(Transformed::no(part))
             }
@@ -293,11 +250,7 @@ impl Columns {
         let schema = Arc::new(Schema::new(fields));
         let expr = session
             .create_physical_expr(rewritten.data, &DFSchema::try_from(Arc::clone(&schema))?)?;
-        Ok(Value::Formula(Arc::new(Formula {
-            expr,
-            inputs,
-            schema,
-        })))
+        Ok(Value::Formula(Arc::new(Formula { expr, inputs, schema })))
     }
 
     fn data_type(&self, expr: &Expr) -> Result<DataType> {
@@ -327,10 +280,7 @@ impl Columns {
                     return None;
                 };
                 let value = self.reference(parent)?.1.field(name.try_as_str()??)?;
-                Some((
-                    self.view.layout().flat.field(value.as_leaf()?).clone(),
-                    value,
-                ))
+                Some((self.view.layout().flat.field(value.as_leaf()?).clone(), value))
             }
             _ => None,
         }

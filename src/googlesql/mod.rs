@@ -1,0 +1,45 @@
+//! GoogleSQL on DataFusion: BigQuery's answer, or an error. It knows nothing of reservations.
+//!
+//! | Module | Takes | Gives |
+//! |---|---|---|
+//! | [`syntax`] | text | statements, with sqlparser's trees in them |
+//! | [`plan`] | a tree | DataFusion's logical plan |
+//! | [`functions`] | typed arguments | DataFusion's expressions |
+//! | [`script`] | statements | their effects, and a `DataFrame` for each query |
+
+mod definitions;
+mod functions;
+mod limits;
+mod mistake;
+mod plan;
+mod script;
+mod syntax;
+mod typed;
+mod types;
+
+use chrono::{DateTime, Utc};
+use datafusion::arrow::datatypes::IntervalMonthDayNano;
+
+pub(crate) use self::definitions::Definitions;
+pub(crate) use self::plan::ResolvedTable;
+pub(crate) use self::script::{Script, Surroundings};
+
+/// The name of every function that GoogleSQL queries can call, in alphabetical order.
+pub fn function_names() -> Vec<&'static str> {
+    itertools::sorted(functions::names()).collect()
+}
+
+/// Reads a TIMESTAMP as CAST does: `2026-04-01`, or `2026-04-01 09:30:00` with an optional zone.
+/// With no zone it is in UTC.
+pub fn parse_timestamp(text: &str) -> Option<DateTime<Utc>> {
+    DateTime::from_timestamp_micros(functions::time::parse_canonical(
+        text,
+        &types::Type::Timestamp,
+        None,
+    )?)
+}
+
+/// An INTERVAL as BigQuery writes it, such as `0-0 2 1:30:0`.
+pub fn format_interval(interval: IntervalMonthDayNano) -> String {
+    functions::time::interval_text(interval)
+}

@@ -1,0 +1,500 @@
+//! Expressions, but for calls and subqueries.
+
+use datafusion::common::ScalarValue;
+use datafusion::logical_expr::{Expr, Operator};
+use datafusion::sql::sqlparser::ast::{
+    self, AccessExpr, BinaryOperator, CastKind, Ident, Spanned, UnaryOperator, Value,
+};
+use datafusion::sql::sqlparser::tokenizer::Span;
+
+use super::Planner;
+use super::call::{interval_part, plain_args};
+use super::scope::Env;
+use super::subquery::Use;
+use crate::googlesql::functions::compare::{self, all, compare};
+use crate::googlesql::functions::{self, arithmetic, array, conditional, json, time};
+use crate::googlesql::mistake::{Mistake, Planned, refuse};
+use crate::googlesql::typed::{Typed, supertype};
+use crate::googlesql::types::Type;
+
+/// Where to put the caret for an expression. sqlparser finds an expression's whole span by recursion,
+/// which a long chain of operators is too deep for.
+fn place(mut expr: &ast::Expr) -> Span {
+    loop {
+        expr = match expr {
+            ast::Expr::BinaryOp { right: inner, .. }
+            | ast::Expr::Nested(inner)
+            | ast::Expr::UnaryOp { expr: inner, .. }
+            | ast::Expr::Cast { expr: inner, .. }
+            | ast::Expr::InList { expr: inner, .. }
+            | ast::Expr::InSubquery { expr: inner, .. }
+            | ast::Expr::InUnnest { expr: inner, .. }
+            | ast::Expr::Between { expr: inner, .. }
+            | ast::Expr::Like { expr: inner, .. }
+            | ast::Expr::CompoundFieldAccess { root: inner, .. } => inner,
+            ast::Expr::Function(call) => return call.name.span(),
+            ast::Expr::Case { case_token, .. } => return case_token.0.span,
+            ast::Expr::Identifier(_)
+            | ast::Expr::CompoundIdentifier(_)
+            | ast::Expr::Value(_)
+            | ast::Expr::TypedString(_) => return expr.span(),
+            _ => return Span::empty(),
+        }
+    }
+}
+
+/// The name that an expression gives its column if it has no alias.
+pub(super) fn implicit_name(expr: &ast::Expr) -> Option<String> {
+    match expr {
+        ast::Expr::Identifier(name) => {
+            Some(name.value.clone()).filter(|name| !name.starts_with('@') && !is_current(name))
+        }
+        ast::Expr::CompoundIdentifier(path) => path.last().map(|name| name.value.clone()),
+        ast::Expr::CompoundFieldAccess { access_chain, .. } => match access_chain.last()? {
+            AccessExpr::Dot(field) => implicit_name(field),
+            AccessExpr::Subscript(_) => None,
+        },
+        ast::Expr::Nested(inner) => implicit_name(inner),
+        _ => None,
+    }
+}
+
+/// Whether this names a function that needs no parentheses.
+fn is_current(name: &str) -> bool {
+    ["CURRENT_TIMESTAMP", "CURRENT_DATE", "CURRENT_DATETIME", "CURRENT_TIME"]
+        .iter()
+        .any(|function| function.eq_ignore_ascii_case(name))
+}
+
+/// The operands of a chain of one operator, such as `a AND b AND c`.
+pub(super) fn operands<'a>(
+    mut expr: &'a ast::Expr,
+    operator: &BinaryOperator,
+) -> Vec<&'a ast::Expr> {
+    let mut operands = Vec::new();
+    while let ast::Expr::BinaryOp { left, op, right } = expr
+        && op == operator
+    {
+        operands.push(&**right);
+        expr = left;
+    }
+    operands.push(expr);
+    operands.reverse();
+    operands
+}
+
+fn negated_if(negated: bool, condition: Typed) -> Typed {
+    if negated { Typed::bool(!condition.expr) } else { condition }
+}
+
+impl Planner<'_> {
+    pub(super) fn expr(&self, expr: &ast::Expr, env: Env) -> Planned<Typed> {
+        let planned = self.deeper(|| self.unchecked_expr(expr, env));
+        let planned = planned.and_then(|value| self.charge(&value.expr).map(|()| value));
+        planned.map_err(|mistake| mistake.at(|| place(expr)))
+    }
+
+    pub(super) fn exprs<'e>(
+        &self,
+        exprs: impl IntoIterator<Item = &'e ast::Expr>,
+        env: Env,
+    ) -> Planned<Vec<Typed>> {
+        exprs.into_iter().map(|expr| self.expr(expr, env)).collect()
+    }
+
+    pub(super) fn condition(&self, expr: &ast::Expr, env: Env) -> Planned<Expr> {
+        Ok(self
+            .expr(expr, env)?
+            .coerce(&Type::Bool)
+            .map_err(|mistake| mistake.at(|| place(expr)))?
+            .expr)
+    }
+
+    /// A constant that is not negative, such as a LIMIT.
+    pub(super) fn count(&self, expr: &ast::Expr, env: Env) -> Planned<usize> {
+        self.expr(expr, env)?.count().map_err(|mistake| mistake.at(|| place(expr)))
+    }
+
+    fn unchecked_expr(&self, expr: &ast::Expr, env: Env) -> Planned<Typed> {
+        use ast::Expr as Sql;
+        let plan = |expr: &Sql| self.expr(expr, env);
+        let test =
+            |expr: &Sql, test: fn(Expr) -> Expr| Ok(Typed::bool(test(self.condition(expr, env)?)));
+        match expr {
+            Sql::Nested(inner) => plan(inner),
+            Sql::Identifier(name) if is_current(&name.value) && !env.knows(&name.value) => {
+                self.scalar_call(&name.value, &[], false, env)
+            }
+            Sql::Identifier(name) => self.path(&[name], env),
+            Sql::CompoundIdentifier(path) => self.path(&Vec::from_iter(path), env),
+            Sql::CompoundFieldAccess { root, access_chain } => self.access(root, access_chain, env),
+            Sql::Value(value) => literal(&value.value),
+            Sql::TypedString(written) => typed_literal(written),
+            Sql::Interval(interval) => {
+                let (count, part) = self.interval(interval, env)?;
+                time::make_interval(count, part)
+            }
+            Sql::UnaryOp { op, expr } => self.unary(op, expr, env),
+            Sql::BinaryOp { left, op, right } => self.binary(expr, left, op, right, env),
+            Sql::IsNull(value) => Ok(Typed::bool(plan(value)?.expr.is_null())),
+            Sql::IsNotNull(value) => Ok(Typed::bool(plan(value)?.expr.is_not_null())),
+            Sql::IsTrue(value) => test(value, Expr::is_true),
+            Sql::IsNotTrue(value) => test(value, Expr::is_not_true),
+            Sql::IsFalse(value) => test(value, Expr::is_false),
+            Sql::IsNotFalse(value) => test(value, Expr::is_not_false),
+            Sql::IsUnknown(value) => test(value, Expr::is_null),
+            Sql::IsNotUnknown(value) => test(value, Expr::is_not_null),
+            Sql::IsDistinctFrom(left, right) => compare::is_distinct(plan(left)?, plan(right)?),
+            Sql::IsNotDistinctFrom(left, right) => {
+                Ok(negated_if(true, compare::is_distinct(plan(left)?, plan(right)?)?))
+            }
+            Sql::Between { expr, negated, low, high } => {
+                let value = once(plan(expr)?, "BETWEEN")?;
+                let above = compare(Operator::GtEq, value.clone(), plan(low)?)?;
+                Ok(negated_if(
+                    *negated,
+                    Typed::bool(above.expr.and(compare(Operator::LtEq, value, plan(high)?)?.expr)),
+                ))
+            }
+            Sql::Like { negated, any, expr, pattern, escape_char: None } => {
+                self.like(plan(expr)?, *negated, *any, pattern, env)
+            }
+            Sql::InList { expr, list, negated } => {
+                Ok(negated_if(*negated, compare::in_list(plan(expr)?, self.exprs(list, env)?)?))
+            }
+            Sql::InUnnest { expr, array_expr, negated } => {
+                Ok(negated_if(*negated, compare::in_array(plan(expr)?, plan(array_expr)?)?))
+            }
+            Sql::InSubquery { expr, subquery, negated } => Ok(negated_if(
+                *negated,
+                compare::in_array(plan(expr)?, self.subquery(subquery, Use::Members, env)?)?,
+            )),
+            Sql::Exists { subquery, negated } => {
+                Ok(negated_if(*negated, self.subquery(subquery, Use::Exists, env)?))
+            }
+            Sql::Subquery(subquery) => self.subquery(subquery, Use::Scalar, env),
+            Sql::Cast { format: Some(_), .. } => Err(Mistake::unsupported("CAST with FORMAT")),
+            Sql::Cast {
+                kind: kind @ (CastKind::Cast | CastKind::SafeCast),
+                expr,
+                data_type,
+                array,
+                ..
+            } => {
+                let target = Type::from_sql(data_type)?;
+                match &**expr {
+                    Sql::Array(list) if *array => {
+                        array::make_array(self.exprs(&list.elem, env)?, target.element())
+                    }
+                    _ => functions::cast(plan(expr)?, &target, *kind == CastKind::SafeCast),
+                }
+            }
+            Sql::Case { operand, conditions, else_result, .. } => {
+                self.case(operand.as_deref(), conditions, else_result.as_deref(), env)
+            }
+            Sql::Array(list) => array::make_array(self.exprs(&list.elem, env)?, None),
+            Sql::Tuple(values) => array::make_struct(
+                self.exprs(values, env)?.into_iter().map(|value| (None, value)).collect(),
+            ),
+            Sql::Struct { values, fields } => self.struct_literal(values, fields, env),
+            Sql::Function(call) => self.call(call, false, env),
+            Sql::Collate { .. } => Err(Mistake::unsupported("COLLATE")),
+            other => Err(Mistake::unsupported(format!("The expression {:.60}", other.to_string()))),
+        }
+    }
+
+    pub(super) fn path(&self, path: &[&Ident], env: Env) -> Planned<Typed> {
+        let (value, taken) = self.resolve(path, env)?;
+        path[taken..].iter().try_fold(value, |value, name| field(value, name))
+    }
+
+    /// Fields and subscripts, after a name or any other expression.
+    fn access(&self, root: &ast::Expr, chain: &[AccessExpr], env: Env) -> Planned<Typed> {
+        fn name(access: &AccessExpr) -> Option<&Ident> {
+            if let AccessExpr::Dot(ast::Expr::Identifier(name)) = access {
+                Some(name)
+            } else {
+                None
+            }
+        }
+        let (mut value, rest) = match (root, chain) {
+            (
+                ast::Expr::Identifier(prefix),
+                [AccessExpr::Dot(ast::Expr::Function(call)), rest @ ..],
+            ) if prefix.value.eq_ignore_ascii_case("SAFE") => (self.call(call, true, env)?, rest),
+            (ast::Expr::Identifier(first), _) => {
+                let path =
+                    Vec::from_iter(std::iter::once(first).chain(chain.iter().map_while(name)));
+                if let Some(AccessExpr::Dot(ast::Expr::Function(call))) = chain.get(path.len() - 1)
+                {
+                    refuse!("Function not found: {}.{}", itertools::join(path, "."), call.name);
+                }
+                (self.path(&path, env)?, &chain[path.len() - 1..])
+            }
+            _ => (self.expr(root, env)?, chain),
+        };
+        for access in rest {
+            value = match (name(access), access) {
+                (Some(name), _) => field(value, name)?,
+                (_, AccessExpr::Subscript(ast::Subscript::Index { index })) => {
+                    self.subscript(value, index, env)?
+                }
+                _ => return Err(Mistake::unsupported(access)),
+            };
+            self.charge(&value.expr)?;
+        }
+        Ok(value)
+    }
+
+    fn subscript(&self, value: Typed, index: &ast::Expr, env: Env) -> Planned<Typed> {
+        if value.kind == Type::Json {
+            return json::member(value, self.expr(index, env)?);
+        }
+        let wrapped = if let ast::Expr::Function(call) = index {
+            plain_args(call).map(|args| (call.name.to_string().to_ascii_uppercase(), args))
+        } else {
+            None
+        };
+        let (index, first, safe) =
+            match wrapped.as_ref().map(|(name, args)| (name.as_str(), args.as_slice())) {
+                Some(("OFFSET", [index])) => (*index, 0, false),
+                Some(("SAFE_OFFSET", [index])) => (*index, 0, true),
+                Some(("ORDINAL", [index])) => (*index, 1, false),
+                Some(("SAFE_ORDINAL", [index])) => (*index, 1, true),
+                _ => (index, 0, false),
+            };
+        if value.kind.fields().is_none() {
+            return array::subscript(value, self.expr(index, env)?, first, safe);
+        }
+        match self
+            .count(index, env)?
+            .checked_sub(first as usize)
+            .and_then(|place| value.fields().into_iter().nth(place))
+        {
+            Some(field) => Ok(field),
+            None => refuse!("{} has no field at {index}", value.kind),
+        }
+    }
+
+    /// The count and the part of `INTERVAL count part`.
+    pub(super) fn interval(
+        &self,
+        interval: &ast::Interval,
+        env: Env,
+    ) -> Planned<(Typed, time::Part)> {
+        let count = self.expr(&interval.value, env)?;
+        let count = if count.is_literal && count.kind == Type::String {
+            functions::cast(count, &Type::Int64, false)?.folded()?
+        } else {
+            count
+        };
+        Ok((count, interval_part(interval)?))
+    }
+
+    fn unary(&self, operator: &UnaryOperator, operand: &ast::Expr, env: Env) -> Planned<Typed> {
+        match (operator, operand) {
+            (
+                UnaryOperator::Minus,
+                ast::Expr::Value(ast::ValueWithSpan { value: Value::Number(digits, _), .. }),
+            ) => number(&format!("-{digits}")),
+            (UnaryOperator::Minus, _) => arithmetic::negate(self.expr(operand, env)?),
+            (UnaryOperator::Plus, _) => self.expr(operand, env),
+            (UnaryOperator::Not, _) => Ok(Typed::bool(!self.condition(operand, env)?)),
+            (UnaryOperator::BitwiseNot, _) => {
+                arithmetic::bitwise(Operator::BitwiseXor, self.expr(operand, env)?, Typed::int(-1))
+            }
+            _ => Err(Mistake::unsupported(format!("The operator {operator}"))),
+        }
+    }
+
+    fn binary(
+        &self,
+        whole: &ast::Expr,
+        left: &ast::Expr,
+        operator: &BinaryOperator,
+        right: &ast::Expr,
+        env: Env,
+    ) -> Planned<Typed> {
+        use BinaryOperator as Sql;
+        let (operator, apply): (_, fn(_, _, _) -> _) = match operator {
+            Sql::And | Sql::Or => {
+                let conditions = operands(whole, operator)
+                    .into_iter()
+                    .map(|operand| self.condition(operand, env));
+                let operator = if *operator == Sql::And { Operator::And } else { Operator::Or };
+                return Ok(Typed::bool(all(operator, conditions.collect::<Planned<_>>()?)));
+            }
+            Sql::StringConcat => {
+                let operands = self.exprs(operands(whole, operator), env)?;
+                let any_array = operands.iter().any(|operand| operand.kind.element().is_some());
+                return functions::call(
+                    if any_array { "ARRAY_CONCAT" } else { "CONCAT" },
+                    operands,
+                );
+            }
+            Sql::Plus => (Operator::Plus, arithmetic::binary),
+            Sql::Minus => (Operator::Minus, arithmetic::binary),
+            Sql::Multiply => (Operator::Multiply, arithmetic::binary),
+            Sql::Divide => (Operator::Divide, arithmetic::binary),
+            Sql::Eq => (Operator::Eq, compare),
+            Sql::NotEq => (Operator::NotEq, compare),
+            Sql::Lt => (Operator::Lt, compare),
+            Sql::LtEq => (Operator::LtEq, compare),
+            Sql::Gt => (Operator::Gt, compare),
+            Sql::GtEq => (Operator::GtEq, compare),
+            Sql::BitwiseAnd => (Operator::BitwiseAnd, arithmetic::bitwise),
+            Sql::BitwiseOr => (Operator::BitwiseOr, arithmetic::bitwise),
+            Sql::BitwiseXor => (Operator::BitwiseXor, arithmetic::bitwise),
+            Sql::PGBitwiseShiftLeft => (Operator::BitwiseShiftLeft, arithmetic::bitwise),
+            Sql::PGBitwiseShiftRight => (Operator::BitwiseShiftRight, arithmetic::bitwise),
+            Sql::Modulo => refuse!("GoogleSQL has no operator %; use MOD(x, y)"),
+            other => return Err(Mistake::unsupported(format!("The operator {other}"))),
+        };
+        apply(operator, self.expr(left, env)?, self.expr(right, env)?)
+    }
+
+    /// LIKE, with one pattern or with ANY, SOME or ALL of a list.
+    fn like(
+        &self,
+        text: Typed,
+        negated: bool,
+        any: bool,
+        pattern: &ast::Expr,
+        env: Env,
+    ) -> Planned<Typed> {
+        let quantified = if let ast::Expr::Function(call) = pattern {
+            plain_args(call).map(|args| (call.name.to_string().to_ascii_uppercase(), args))
+        } else {
+            None
+        };
+        let (operator, patterns) = match (pattern, quantified) {
+            (ast::Expr::Tuple(patterns), _) if any => (Operator::Or, patterns.iter().collect()),
+            (_, Some((name, patterns))) if name == "SOME" => (Operator::Or, patterns),
+            (_, Some((name, patterns))) if name == "ALL" => (Operator::And, patterns),
+            _ => (Operator::Or, vec![pattern]),
+        };
+        let matches = |pattern| {
+            Ok(negated_if(negated, compare::like(text.clone(), self.expr(pattern, env)?)?).expr)
+        };
+        Ok(Typed::bool(all(operator, patterns.into_iter().map(matches).collect::<Planned<_>>()?)))
+    }
+
+    fn case(
+        &self,
+        operand: Option<&ast::Expr>,
+        branches: &[ast::CaseWhen],
+        otherwise: Option<&ast::Expr>,
+        env: Env,
+    ) -> Planned<Typed> {
+        let results = self.exprs(branches.iter().map(|branch| &branch.result), env)?;
+        let otherwise = otherwise.map(|otherwise| self.expr(otherwise, env)).transpose()?;
+        let whens = branches.iter().map(|branch| &branch.condition);
+        let Some(operand) = operand else {
+            let conditions =
+                whens.map(|when| self.condition(when, env)).collect::<Planned<Vec<_>>>()?;
+            return conditional::case(conditions.into_iter().zip(results).collect(), otherwise);
+        };
+        let (operand, whens) = (self.expr(operand, env)?, self.exprs(whens, env)?);
+        let kind = supertype(std::iter::once(&operand).chain(&whens))?;
+        if operand.expr.is_volatile() && matches!(kind, Type::Int64 | Type::String | Type::Bool) {
+            let whens = whens
+                .into_iter()
+                .map(|when| Ok(when.coerce(&kind)?.expr))
+                .collect::<Planned<Vec<_>>>()?;
+            return conditional::switch(
+                Some(operand.coerce(&kind)?.expr),
+                whens.into_iter().zip(results).collect(),
+                otherwise,
+            );
+        }
+        let operand = once(operand, "CASE")?;
+        let conditions = whens
+            .into_iter()
+            .map(|when| Ok(compare(Operator::Eq, operand.clone(), when)?.expr))
+            .collect::<Planned<Vec<_>>>()?;
+        conditional::case(conditions.into_iter().zip(results).collect(), otherwise)
+    }
+
+    fn struct_literal(
+        &self,
+        values: &[ast::Expr],
+        written: &[ast::StructField],
+        env: Env,
+    ) -> Planned<Typed> {
+        let field = |value: &ast::Expr| match value {
+            ast::Expr::Named { expr, name } => {
+                Ok((Some(name.value.clone()), self.expr(expr, env)?))
+            }
+            _ => Ok((implicit_name(value), self.expr(value, env)?)),
+        };
+        let fields = values.iter().map(field).collect::<Planned<Vec<_>>>()?;
+        if written.is_empty() {
+            return array::make_struct(fields);
+        } else if written.len() != fields.len() {
+            refuse!(
+                "The STRUCT type has {} fields, and {} values are given",
+                written.len(),
+                fields.len()
+            );
+        }
+        let kind = Type::from_sql_fields(written)?;
+        let typed = kind.fields().unwrap_or_default().iter().zip(fields);
+        array::make_struct(
+            typed
+                .map(|(field, (_, value))| Ok((field.name.clone(), value.coerce(&field.kind)?)))
+                .collect::<Planned<_>>()?,
+        )
+    }
+}
+
+/// Refuses a value that would differ each time that `user` computed it.
+pub(super) fn once(value: Typed, user: &str) -> Planned<Typed> {
+    if value.expr.is_volatile() {
+        refuse!(
+            "A random value is not supported as the operand of {user}; select it in a subquery first"
+        );
+    }
+    Ok(value)
+}
+
+fn field(value: Typed, name: &Ident) -> Planned<Typed> {
+    match value.kind {
+        Type::Json => json::member(value, Typed::string(&name.value)),
+        _ => value.field(&name.value).map_err(|mistake| mistake.at(|| name.span)),
+    }
+}
+
+fn literal(value: &Value) -> Planned<Typed> {
+    Ok(match value {
+        Value::Number(digits, false) => number(digits)?,
+        Value::SingleQuotedString(text) => Typed::string(text),
+        Value::HexStringLiteral(digits) => {
+            Typed::literal(ScalarValue::Binary(hex::decode(digits).ok()), Type::Bytes)
+        }
+        Value::Boolean(truth) => Typed::literal((*truth).into(), Type::Bool),
+        Value::Null => Typed::literal(ScalarValue::Int64(None), Type::Null),
+        Value::Placeholder(_) => refuse!("Only named parameters, such as @name, are supported"),
+        other => return Err(Mistake::unsupported(format!("The literal {other}"))),
+    })
+}
+
+fn number(digits: &str) -> Planned<Typed> {
+    let parsed = match digits.contains("0x") || !digits.contains(['.', 'e', 'E']) {
+        true => functions::parse_integer(digits).map(Typed::int),
+        false => digits
+            .parse()
+            .ok()
+            .filter(|float: &f64| float.is_finite())
+            .map(|float| Typed::literal(float.into(), Type::Float64)),
+    };
+    parsed.ok_or_else(|| Mistake::new(format!("Invalid or out of range number: {digits}")))
+}
+
+/// `DATE '2026-03-15'`, and the like.
+fn typed_literal(written: &ast::TypedString) -> Planned<Typed> {
+    let text = literal(&written.value.value)?;
+    match Type::from_sql(&written.data_type)? {
+        Type::Json => functions::call("PARSE_JSON", [text])?.folded(),
+        kind => functions::cast(text, &kind, false)?.folded(),
+    }
+}

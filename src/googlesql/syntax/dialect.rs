@@ -1,0 +1,239 @@
+//! sqlparser's BigQuery dialect, with GoogleSQL's reserved words and precedence.
+
+use std::any::TypeId;
+
+use datafusion::sql::sqlparser::ast::{
+    self, BinaryOperator, CastKind, DateTimeField, Expr, FunctionArg, FunctionArgExpr, Ident,
+    ObjectName, UnaryOperator,
+};
+use datafusion::sql::sqlparser::dialect::{BigQueryDialect, Dialect, Precedence};
+use datafusion::sql::sqlparser::keywords::Keyword;
+use datafusion::sql::sqlparser::parser::{Parser, ParserError};
+use datafusion::sql::sqlparser::tokenizer::Token;
+
+type Parsed = Result<Expr, ParserError>;
+
+/// Between `+` and `&`.
+const SHIFT_PRECEDENCE: u8 = 26;
+
+/// The reserved words that can follow an expression or a table, or begin one.
+#[rustfmt::skip]
+pub(super) fn is_reserved(keyword: Keyword) -> bool {
+    use Keyword::*;
+    matches!(
+        keyword,
+        ALL | AND | ANY | ARRAY | AS | ASC | BETWEEN | BY | CASE | CAST | COLLATE | CREATE | CROSS
+            | CUBE | DEFAULT | DESC | DISTINCT | ELSE | END | EXCEPT | EXISTS | EXTRACT | FALSE
+            | FETCH | FOR | FROM | FULL | GROUP | HAVING | IF | IGNORE | IN | INNER | INTERSECT
+            | INTERVAL | INTO | IS | JOIN | LATERAL | LEFT | LIKE | LIMIT | MATCH_RECOGNIZE | NATURAL
+            | NOT | NULL | ON | OR | ORDER | OUTER | OVER | PARTITION | QUALIFY | RESPECT | RIGHT
+            | ROLLUP | SELECT | SET | SOME | STRUCT | TABLESAMPLE | THEN | TO | TRUE | UNION | UNNEST
+            | USING | WHEN | WHERE | WINDOW | WITH
+    )
+}
+
+#[derive(Debug)]
+pub(super) struct GoogleSql;
+
+macro_rules! as_in_bigquery {
+    ($($question:ident),*) => {
+        $(fn $question(&self) -> bool { BigQueryDialect.$question() })*
+    };
+}
+
+impl Dialect for GoogleSql {
+    as_in_bigquery!(
+        require_interval_qualifier,
+        supports_group_by_expr,
+        supports_pipe_operator,
+        supports_projection_trailing_commas,
+        supports_select_expr_star,
+        supports_select_wildcard_except,
+        supports_select_wildcard_replace,
+        supports_struct_literal,
+        supports_table_versioning,
+        supports_window_clause_named_window_reference,
+        supports_window_function_null_treatment_arg
+    );
+
+    /// Much of the parser asks for the dialect's type.
+    fn dialect(&self) -> TypeId {
+        BigQueryDialect.dialect()
+    }
+
+    fn is_delimited_identifier_start(&self, ch: char) -> bool {
+        BigQueryDialect.is_delimited_identifier_start(ch)
+    }
+
+    fn is_identifier_start(&self, ch: char) -> bool {
+        BigQueryDialect.is_identifier_start(ch)
+    }
+
+    fn is_identifier_part(&self, ch: char) -> bool {
+        BigQueryDialect.is_identifier_part(ch)
+    }
+
+    fn is_column_alias(&self, keyword: &Keyword, parser: &mut Parser) -> bool {
+        BigQueryDialect.is_column_alias(keyword, parser)
+            && !matches!(keyword, Keyword::QUALIFY | Keyword::WINDOW)
+    }
+
+    fn is_table_alias(&self, keyword: &Keyword, _: &mut Parser) -> bool {
+        !is_reserved(*keyword) && !matches!(keyword, Keyword::PIVOT | Keyword::UNPIVOT)
+    }
+
+    fn prec_value(&self, precedence: Precedence) -> u8 {
+        match precedence {
+            Precedence::Like | Precedence::Is => BigQueryDialect.prec_value(Precedence::Eq),
+            // It ends the operand of an EXTRACT, and stands nowhere else.
+            Precedence::AtTz => self.prec_unknown(),
+            other => BigQueryDialect.prec_value(other),
+        }
+    }
+
+    fn get_next_precedence(&self, parser: &Parser) -> Option<Result<u8, ParserError>> {
+        match &parser.peek_token_ref().token {
+            Token::ShiftLeft | Token::ShiftRight => Some(Ok(SHIFT_PRECEDENCE)),
+            Token::Word(word) if !is_reserved(word.keyword) => Some(Ok(self.prec_unknown())),
+            _ => None,
+        }
+    }
+
+    fn parse_infix(&self, parser: &mut Parser, left: &Expr, precedence: u8) -> Option<Parsed> {
+        let combine: fn(Box<Expr>, Box<Expr>) -> Expr = if parser.consume_token(&Token::ShiftLeft) {
+            |left, right| Expr::BinaryOp { left, op: BinaryOperator::PGBitwiseShiftLeft, right }
+        } else if parser.consume_token(&Token::ShiftRight) {
+            |left, right| Expr::BinaryOp { left, op: BinaryOperator::PGBitwiseShiftRight, right }
+        } else if parser.parse_keywords(&[Keyword::IS, Keyword::DISTINCT, Keyword::FROM]) {
+            Expr::IsDistinctFrom
+        } else if parser.parse_keywords(&[
+            Keyword::IS,
+            Keyword::NOT,
+            Keyword::DISTINCT,
+            Keyword::FROM,
+        ]) {
+            Expr::IsNotDistinctFrom
+        } else {
+            return None;
+        };
+        Some(
+            parser
+                .parse_subexpr(precedence)
+                .map(|right| combine(Box::new(left.clone()), Box::new(right))),
+        )
+    }
+
+    /// A word that GoogleSQL does not reserve is a name or a function, whatever other dialects
+    /// make of it.
+    fn parse_prefix(&self, parser: &mut Parser) -> Option<Parsed> {
+        if parser.consume_token(&Token::Tilde) {
+            let operand = parser.parse_subexpr(self.prec_value(Precedence::MulDivModOp));
+            return Some(operand.map(|expr| Expr::UnaryOp {
+                op: UnaryOperator::BitwiseNot,
+                expr: Box::new(expr),
+            }));
+        }
+        let Token::Word(word) = &parser.peek_token_ref().token else {
+            return None;
+        };
+        match (word.keyword, &parser.peek_nth_token_ref(1).token) {
+            (Keyword::ARRAY, Token::Lt) => Some(typed_array(parser)),
+            (Keyword::EXTRACT, _) => Some(extract(parser)),
+            (Keyword::INTERVAL, _) => Some(interval(parser)),
+            (Keyword::CAST, _) => Some(cast(parser, CastKind::Cast)),
+            (Keyword::SAFE_CAST, Token::LParen) => Some(cast(parser, CastKind::SafeCast)),
+            (
+                Keyword::IF
+                | Keyword::LEFT
+                | Keyword::RIGHT
+                | Keyword::ALL
+                | Keyword::SOME
+                | Keyword::COLLATE,
+                Token::LParen,
+            ) => Some(call(parser)),
+            (
+                Keyword::ARRAY
+                | Keyword::CASE
+                | Keyword::EXISTS
+                | Keyword::FALSE
+                | Keyword::NOT
+                | Keyword::NULL
+                | Keyword::STRUCT
+                | Keyword::TRUE,
+                _,
+            ) => None,
+            (keyword, _) if is_reserved(keyword) => {
+                Some(parser.expected_ref("an expression", parser.peek_token_ref()))
+            }
+            (_, Token::LParen) => Some(call(parser)),
+            (keyword, Token::SingleQuotedString(_)) if keyword != Keyword::NoKeyword => None,
+            _ => Some(parser.parse_identifier().map(Expr::Identifier)),
+        }
+    }
+}
+
+fn call(parser: &mut Parser) -> Parsed {
+    let name = parser.parse_identifier()?;
+    parser.parse_function(ObjectName::from(vec![name]))
+}
+
+/// Parsed here because, after an error, sqlparser would parse it again as a call, at every depth.
+fn cast(parser: &mut Parser, kind: CastKind) -> Parsed {
+    parser.advance_token();
+    parser.parse_cast_expr(kind)
+}
+
+/// `ARRAY<T>[...]`, as a cast of the elements.
+fn typed_array(parser: &mut Parser) -> Parsed {
+    let data_type = parser.parse_data_type()?;
+    parser.expect_token(&Token::LBracket)?;
+    let expr = Box::new(parser.parse_array_expr(true)?);
+    Ok(Expr::Cast { kind: CastKind::Cast, expr, data_type, array: true, format: None })
+}
+
+/// `EXTRACT(part FROM value AT TIME ZONE zone)`, as the call `EXTRACT(value, part, zone)`.
+fn extract(parser: &mut Parser) -> Parsed {
+    let name = parser.parse_identifier()?;
+    parser.expect_token(&Token::LParen)?;
+    let part = parser.parse_expr()?;
+    parser.expect_keyword_is(Keyword::FROM)?;
+    let mut args = vec![parser.parse_expr()?, part];
+    if parser.parse_keywords(&[Keyword::AT, Keyword::TIME, Keyword::ZONE]) {
+        args.push(parser.parse_expr()?);
+    }
+    parser.expect_token(&Token::RParen)?;
+    let args =
+        args.into_iter().map(|arg| FunctionArg::Unnamed(FunctionArgExpr::Expr(arg))).collect();
+    Ok(Expr::Function(ast::Function {
+        name: ObjectName::from(vec![name]),
+        uses_odbc_syntax: false,
+        parameters: ast::FunctionArguments::None,
+        args: ast::FunctionArguments::List(ast::FunctionArgumentList {
+            duplicate_treatment: None,
+            args,
+            clauses: Vec::new(),
+        }),
+        filter: None,
+        null_treatment: None,
+        over: None,
+        within_group: Vec::new(),
+    }))
+}
+
+fn interval(parser: &mut Parser) -> Parsed {
+    parser.advance_token();
+    let value = Box::new(parser.parse_expr()?);
+    let unit = |parser: &mut Parser| match &parser.peek_token_ref().token {
+        Token::Word(_) => parser.parse_identifier().map(|unit: Ident| DateTimeField::Custom(unit)),
+        _ => parser.expected_ref("a unit, such as DAY", parser.peek_token_ref()),
+    };
+    let leading_field = Some(unit(parser)?);
+    let last_field = parser.parse_keyword(Keyword::TO).then(|| unit(parser)).transpose()?;
+    Ok(Expr::Interval(ast::Interval {
+        value,
+        leading_field,
+        leading_precision: None,
+        last_field,
+        fractional_seconds_precision: None,
+    }))
+}

@@ -1,0 +1,155 @@
+//! GoogleSQL over a catalog: the library's front door.
+
+mod tables;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use datafusion::common::ScalarValue;
+use datafusion::dataframe::DataFrame;
+use datafusion::execution::SessionStateBuilder;
+use datafusion::prelude::{SessionConfig, SessionContext};
+
+use self::tables::Tables;
+use crate::error::{Error, Result};
+use crate::googlesql::{self, Definitions};
+use crate::provider::{Catalog, Statement};
+use crate::views::View;
+
+/// Enough for a batch to be one of the store's blocks, uncut.
+const BATCH_ROWS: usize = 1 << 15;
+
+/// Runs GoogleSQL on a [`Catalog`]. Its variables, temporary tables and functions last as long as
+/// it does.
+///
+/// ```
+/// # use slotlog::{Catalog, Generator, Import, Session, Store};
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let store = Store::in_memory();
+/// # Generator::new(100).add_to(Import::new(&store)).await?.commit().await?;
+/// let mut session = Session::new(Catalog::new(&store).with_project("admin-project"));
+/// session.set_parameter("name", "analytics-etl")?;
+/// let history = session
+///     .sql(
+///         "SELECT change_timestamp, autoscale.current_slots
+///          FROM `region-us`.INFORMATION_SCHEMA.RESERVATION_CHANGES
+///          WHERE reservation_name = @name",
+///     )
+///     .await?;
+/// history.show().await?;
+/// # Ok(()) }
+/// ```
+pub struct Session {
+    catalog: Catalog,
+    context: SessionContext,
+    definitions: Definitions,
+}
+
+impl Session {
+    /// A session with an engine of its own.
+    pub fn new(catalog: Catalog) -> Self {
+        // No functions or file formats are registered, since GoogleSQL names none of DataFusion's.
+        let state = SessionStateBuilder::new()
+            .with_config(SessionConfig::new().with_batch_size(BATCH_ROWS))
+            .build();
+        Self::with_context(catalog, &SessionContext::new_with_state(state))
+    }
+
+    /// A session on a host's engine. It can read the host's tables and uses its memory pool and
+    /// settings, and changes nothing of it.
+    pub fn with_context(catalog: Catalog, context: &SessionContext) -> Self {
+        Self { catalog, context: context.clone(), definitions: Definitions::default() }
+    }
+
+    /// Gives `@name` a value.
+    pub fn set_parameter(&mut self, name: &str, value: impl Into<ScalarValue>) -> Result<()> {
+        self.definitions.set_parameter(name, value.into())
+    }
+
+    /// Gives `@name` the value of a GoogleSQL type that `text` spells, as `bq --parameter` does.
+    pub fn parse_parameter(&mut self, name: &str, data_type: &str, text: &str) -> Result<()> {
+        self.definitions.parse_parameter(name, data_type, text)
+    }
+
+    /// Runs a script, and returns its last query ready to run.
+    pub async fn sql(&mut self, sql: &str) -> Result<DataFrame> {
+        let mut script = self.script(sql)?;
+        let mut last: Option<DataFrame> = None;
+        while let Some(outcome) = script.next().await? {
+            // An earlier query has no effect but that it may fail.
+            if let Outcome::Rows(query) = outcome
+                && let Some(earlier) = last.replace(*query)
+            {
+                earlier.collect().await?;
+            }
+        }
+        last.map_or_else(|| self.context.read_empty()?.limit(0, Some(0)), Ok).map_err(Error::from)
+    }
+
+    /// Parses a script, to run a statement at a time.
+    pub fn script(&mut self, sql: &str) -> Result<Script<'_>> {
+        Ok(Script {
+            steps: googlesql::Script::parse(sql)?,
+            session: self,
+            last: None,
+            hidden: BTreeMap::new(),
+        })
+    }
+}
+
+impl std::fmt::Debug for Session {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Session").field("catalog", &self.catalog).finish_non_exhaustive()
+    }
+}
+
+/// A script that is under way.
+#[derive(Debug)]
+pub struct Script<'a> {
+    session: &'a mut Session,
+    steps: googlesql::Script,
+    last: Option<Arc<Statement>>,
+    hidden: BTreeMap<&'static str, &'static View>,
+}
+
+/// What a statement gave.
+#[derive(Debug)]
+pub enum Outcome {
+    /// A query, ready to run. It reads the store as it was when the statement began.
+    Rows(Box<DataFrame>),
+    /// Any other statement, which has taken effect.
+    Done,
+}
+
+impl Script<'_> {
+    /// Whether no statement is left.
+    pub fn is_finished(&self) -> bool {
+        self.steps.is_finished()
+    }
+
+    /// Goes through the next statement, if there is one. An error ends the script.
+    pub async fn next(&mut self) -> Result<Option<Outcome>> {
+        if self.is_finished() {
+            return Ok(None);
+        }
+        let (catalog, statement) = self.session.catalog.begin_statement().await?;
+        self.hidden =
+            self.views_with_hidden_rows().into_iter().map(|view| (view.name(), view)).collect();
+        self.last = Some(Arc::clone(&statement));
+        let tables = Tables { catalog, statement, context: &self.session.context };
+        let query = self.steps.step(&mut self.session.definitions, &tables).await?;
+        Ok(Some(query.map_or(Outcome::Done, |query| Outcome::Rows(Box::new(query)))))
+    }
+
+    /// The views in which retention has hidden rows from the statements that have run so far.
+    pub fn views_with_hidden_rows(&self) -> Vec<&'static View> {
+        let mut hidden = self.hidden.clone();
+        hidden.extend(
+            self.last
+                .iter()
+                .flat_map(|last| last.views_with_hidden_rows())
+                .map(|view| (view.name(), view)),
+        );
+        hidden.into_values().collect()
+    }
+}

@@ -1,0 +1,83 @@
+//! What the path of a table means in GoogleSQL.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use chrono::{DateTime, Utc};
+use datafusion::common::TableReference;
+use datafusion::execution::SessionState;
+use datafusion::prelude::SessionContext;
+
+use crate::error::{Error, Result, suggestion};
+use crate::googlesql::{ResolvedTable, Surroundings};
+use crate::provider::{ARCHIVE_SCHEMA, Catalog, Statement};
+use crate::views::{self, View, region};
+
+const INFORMATION_SCHEMA: &str = "INFORMATION_SCHEMA";
+
+/// The tables of one statement: the views as they stand, then the context's own.
+pub(super) struct Tables<'a> {
+    pub catalog: Catalog,
+    pub statement: Arc<Statement>,
+    pub context: &'a SessionContext,
+}
+
+#[async_trait]
+impl Surroundings for Tables<'_> {
+    async fn table(&self, path: &[String]) -> Result<ResolvedTable> {
+        let provider = match path {
+            [place @ .., schema, view] if schema.eq_ignore_ascii_case(INFORMATION_SCHEMA) => {
+                let region = place.last().and_then(|last| {
+                    Some(last.to_ascii_lowercase().strip_prefix(region::PREFIX)?.to_owned())
+                });
+                // A project's id may have a domain, and so dots, in it.
+                let project = place[..place.len() - usize::from(region.is_some())].join(".");
+                let project = Some(project.as_str()).filter(|project| !project.is_empty());
+                self.catalog.view(project, region.as_deref(), View::named(view)?).await?
+            }
+            [schema, view] if schema.eq_ignore_ascii_case(ARCHIVE_SCHEMA) => {
+                self.catalog.archive(View::named(view)?)
+            }
+            _ => return self.hosts_table(path).await,
+        };
+        Ok(ResolvedTable { provider, conforms: true })
+    }
+
+    fn now(&self) -> DateTime<Utc> {
+        self.statement.started
+    }
+
+    fn state(&self) -> SessionState {
+        self.context.state()
+    }
+}
+
+impl Tables<'_> {
+    async fn hosts_table(&self, path: &[String]) -> Result<ResolvedTable> {
+        // DataFusion's own SQL folds a name to lower case before it registers a table.
+        for path in [path.to_vec(), path.iter().map(|part| part.to_lowercase()).collect()] {
+            let table = match path.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+                [table] => TableReference::bare(table),
+                [schema, table] => TableReference::partial(schema, table),
+                [catalog, schema, table] => TableReference::full(catalog, schema, table),
+                _ => break,
+            };
+            if self.context.table_exist(table.clone()).unwrap_or(false) {
+                return Ok(ResolvedTable {
+                    provider: self.context.table_provider(table).await?,
+                    conforms: false,
+                });
+            }
+        }
+        let last = path.last().map_or("", String::as_str);
+        let hint = match View::named(last) {
+            Ok(view) => format!(
+                "; did you mean `region-*`.{INFORMATION_SCHEMA}.{}, or {ARCHIVE_SCHEMA}.{}?",
+                view.name(),
+                view.name().to_lowercase()
+            ),
+            Err(_) => suggestion(last, views::ALL.iter().map(|view| view.name())),
+        };
+        Err(Error::NotFound(format!("Table {}{hint}", path.join("."))))
+    }
+}
