@@ -13,6 +13,7 @@ mod limits;
 mod mistake;
 mod plan;
 mod script;
+mod simplify;
 mod syntax;
 mod typed;
 mod types;
@@ -23,6 +24,27 @@ use datafusion::arrow::datatypes::IntervalMonthDayNano;
 pub(crate) use self::definitions::Definitions;
 pub(crate) use self::plan::ResolvedTable;
 pub(crate) use self::script::{Script, Surroundings};
+
+/// Those of DataFusion's optimizer rules that suit our plans.
+pub(crate) fn optimizer_rules(rules: &[Rule]) -> Vec<Rule> {
+    const LEFT_OUT: [&str; 9] = [
+        // It can change an answer: see `simplify`.
+        "simplify_expressions",
+        // These fail on some plans with structs.
+        "extract_leaf_expressions",
+        "push_down_leaf_projections",
+        // These rewrite nodes that we never make, and would only take time.
+        "rewrite_set_comparison",
+        "replace_distinct_aggregate",
+        "decorrelate_predicate_subquery",
+        "decorrelate_lateral_join",
+        "unions_to_filter",
+        "filter_null_join_keys",
+    ];
+    rules.iter().filter(|rule| !LEFT_OUT.contains(&rule.name())).cloned().collect()
+}
+
+type Rule = std::sync::Arc<dyn datafusion::optimizer::OptimizerRule + Send + Sync>;
 
 /// The name of every function that GoogleSQL queries can call, in alphabetical order.
 pub fn function_names() -> Vec<&'static str> {

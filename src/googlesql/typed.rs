@@ -2,20 +2,20 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::RecordBatch;
-use datafusion::arrow::datatypes::Schema;
+use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
+use datafusion::arrow::datatypes::{FieldRef, Schema};
 use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::error::Result;
 use datafusion::functions::core::expr_fn::get_field;
 use datafusion::logical_expr::execution_props::ExecutionProps;
-use datafusion::logical_expr::{ColumnarValue, Expr, ExprSchemable, lit};
+use datafusion::logical_expr::{ColumnarValue, Expr, lit};
 use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
 use itertools::Itertools;
 
 use super::functions::cast;
 use super::mistake::{Mistake, Planned, refuse};
-use super::types::{Type, arrow_fields};
+use super::types::{StructField, Type, arrow_fields};
 use crate::error::suggestion;
 
 /// The expression's Arrow type is always exactly `kind.to_arrow()`, so DataFusion's own rules of
@@ -85,13 +85,7 @@ impl Typed {
         if self.expr.exists(varies)? {
             refuse!("Expected a literal, a variable or a parameter");
         }
-        let schema = Arc::new(Schema::empty());
-        let options = datafusion::arrow::array::RecordBatchOptions::new().with_row_count(Some(1));
-        let row = RecordBatch::try_new_with_options(Arc::clone(&schema), Vec::new(), &options)?;
-        Ok(match compile(&self.expr, &schema)?.evaluate(&row)? {
-            ColumnarValue::Scalar(value) => value,
-            ColumnarValue::Array(values) => ScalarValue::try_from_array(&values, 0)?,
-        })
+        Ok(evaluate(&self.expr)?)
     }
 
     pub(super) fn folded(self) -> Planned<Self> {
@@ -112,10 +106,7 @@ impl Typed {
     /// wherever it is NULL.
     pub(super) fn fields(&self) -> Vec<Self> {
         let fields = self.kind.fields().unwrap_or_default();
-        let field = |(field, arrow): (
-            &super::types::StructField,
-            &Arc<datafusion::arrow::datatypes::Field>,
-        )| Self {
+        let field = |(field, arrow): (&StructField, &FieldRef)| Self {
             expr: get_field(self.expr.clone(), arrow.name().as_str()),
             kind: field.kind.clone(),
             is_literal: self.is_literal,
@@ -169,9 +160,19 @@ pub(super) fn unify(values: Vec<Typed>) -> Planned<Vec<Typed>> {
     values.into_iter().map(|value| value.coerce(&kind)).collect()
 }
 
+/// The value of an expression that reads no column.
+pub(super) fn evaluate(expr: &Expr) -> Result<ScalarValue> {
+    let schema = Arc::new(Schema::empty());
+    let options = RecordBatchOptions::new().with_row_count(Some(1));
+    let row = RecordBatch::try_new_with_options(Arc::clone(&schema), Vec::new(), &options)?;
+    match compile(expr, &schema)?.evaluate(&row)? {
+        ColumnarValue::Scalar(value) => Ok(value),
+        ColumnarValue::Array(values) => ScalarValue::try_from_array(&values, 0),
+    }
+}
+
 /// An expression over `schema`, ready to evaluate.
 pub(super) fn compile(expr: &Expr, schema: &Arc<Schema>) -> Result<Arc<dyn PhysicalExpr>> {
     let schema = DFSchema::try_from(Arc::clone(schema))?;
-    expr.get_type(&schema)?;
     create_physical_expr(expr, &schema, &ExecutionProps::new(), &Default::default())
 }

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, BooleanArray, StringViewArray};
 use datafusion::arrow::buffer::{BooleanBuffer, NullBuffer};
+use datafusion::arrow::compute::is_not_null;
 use datafusion::arrow::compute::kernels::zip::zip;
-use datafusion::arrow::compute::{is_not_null, nullif};
 use datafusion::arrow::datatypes::FieldRef;
 
 use super::columns::{check_unambiguous, is_row_number, leaf_named, recognise, same_name};
@@ -80,8 +80,8 @@ impl Leaves {
                 }
                 Arc::new(BooleanArray::new(BooleanBuffer::new_set(self.rows), nulls))
             }
-            Some(Type::String) => {
-                empty_as_null(&convert(&column.cells, Type::String, &column.name)?)?
+            _ if layout.leaves[leaf].data_type == Type::String && !name.contains('.') => {
+                tidied(&convert(&column.cells, Type::String, &column.name)?)
             }
             _ => convert(&column.cells, layout.leaves[leaf].data_type, &column.name)?,
         };
@@ -150,12 +150,19 @@ fn missing(name: &str, view: &View, lacks_column: bool) -> InputError {
     .in_column(name)
 }
 
-fn empty_as_null(text: &ArrayRef) -> Parsed<ArrayRef> {
-    let lengths = || text.as_string_view().lengths();
-    if lengths().all(|length| length > 0) {
-        return Ok(Arc::clone(text));
+/// Text without the spaces that spreadsheets and people put around it, and NULL if that is all.
+fn tidied(text: &ArrayRef) -> ArrayRef {
+    let values = text.as_string_view();
+    if values
+        .iter()
+        .flatten()
+        .all(|value| !value.is_empty() && value.trim_ascii().len() == value.len())
+    {
+        return Arc::clone(text);
     }
-    Ok(nullif(text, &BooleanBuffer::from_iter(lengths().map(|length| length == 0)).into())?)
+    let tidy =
+        values.iter().map(|value| value.map(str::trim_ascii).filter(|value| !value.is_empty()));
+    Arc::new(tidy.collect::<StringViewArray>())
 }
 
 /// True where any of the columns has a value, and NULL elsewhere.
@@ -175,8 +182,7 @@ fn or_default(text: &ArrayRef, default: Option<&str>) -> Parsed<ArrayRef> {
 }
 
 fn parse_regions(text: &ArrayRef) -> Parsed<ArrayRef> {
-    let spelt = empty_as_null(text)?;
-    let spelt = spelt.as_string_view();
+    let spelt = text.as_string_view();
     let mut regions = datafusion::common::HashMap::new();
     for (row, text) in spelt.iter().enumerate() {
         if let Some(text) = text.filter(|text| !regions.contains_key(text)) {

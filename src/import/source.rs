@@ -97,6 +97,9 @@ fn read_text(input: Input) -> Parsed<Parts> {
             Err(InputError::new("the file is empty"))
         }
         None | Some(b'[' | b'{') => Ok(json::read(text)),
+        Some(b'+') if start.trim_ascii_start().starts_with(b"+--") => Err(InputError::new(
+            "this is bq's boxed table, which cannot be imported; export with --format=json",
+        )),
         Some(_) => csv::read(&start, text),
     }
 }

@@ -7,11 +7,13 @@ use std::sync::Arc;
 
 use datafusion::common::ScalarValue;
 use datafusion::dataframe::DataFrame;
-use datafusion::execution::SessionStateBuilder;
+use datafusion::execution::{SessionState, SessionStateBuilder};
+use datafusion::logical_expr::LogicalPlanBuilder;
+use datafusion::optimizer::{Optimizer, OptimizerRule};
 use datafusion::prelude::{SessionConfig, SessionContext};
 
 use self::tables::Tables;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::googlesql::{self, Definitions};
 use crate::provider::{Catalog, Statement};
 use crate::views::View;
@@ -41,7 +43,9 @@ const BATCH_ROWS: usize = 1 << 15;
 /// ```
 pub struct Session {
     catalog: Catalog,
-    context: SessionContext,
+    host: Option<SessionContext>,
+    /// What statements are optimized and run with.
+    state: SessionState,
     definitions: Definitions,
 }
 
@@ -49,16 +53,36 @@ impl Session {
     /// A session with an engine of its own.
     pub fn new(catalog: Catalog) -> Self {
         // No functions or file formats are registered, since GoogleSQL names none of DataFusion's.
-        let state = SessionStateBuilder::new()
-            .with_config(SessionConfig::new().with_batch_size(BATCH_ROWS))
-            .build();
-        Self::with_context(catalog, &SessionContext::new_with_state(state))
+        let config = SessionConfig::new().with_batch_size(BATCH_ROWS);
+        Self::on(
+            catalog,
+            None,
+            SessionStateBuilder::new().with_config(config),
+            &Optimizer::new().rules,
+        )
     }
 
-    /// A session on a host's engine. It can read the host's tables and uses its memory pool and
-    /// settings, and changes nothing of it.
+    /// A session on a host's engine. It can read the host's tables, uses its memory pool and its
+    /// settings as they are now, and changes nothing of it.
     pub fn with_context(catalog: Catalog, context: &SessionContext) -> Self {
-        Self { catalog, context: context.clone(), definitions: Definitions::default() }
+        let state = context.state();
+        let rules = state.optimizers().to_vec();
+        Self::on(
+            catalog,
+            Some(context.clone()),
+            SessionStateBuilder::new_from_existing(state),
+            &rules,
+        )
+    }
+
+    fn on(
+        catalog: Catalog,
+        host: Option<SessionContext>,
+        engine: SessionStateBuilder,
+        rules: &[Arc<dyn OptimizerRule + Send + Sync>],
+    ) -> Self {
+        let state = engine.with_optimizer_rules(googlesql::optimizer_rules(rules)).build();
+        Self { catalog, host, state, definitions: Definitions::default() }
     }
 
     /// Gives `@name` a value.
@@ -83,7 +107,9 @@ impl Session {
                 earlier.collect().await?;
             }
         }
-        last.map_or_else(|| self.context.read_empty()?.limit(0, Some(0)), Ok).map_err(Error::from)
+        let nothing =
+            || Ok(DataFrame::new(self.state.clone(), LogicalPlanBuilder::empty(false).build()?));
+        last.map_or_else(nothing, Ok)
     }
 
     /// Parses a script, to run a statement at a time.
@@ -136,7 +162,12 @@ impl Script<'_> {
         self.hidden =
             self.views_with_hidden_rows().into_iter().map(|view| (view.name(), view)).collect();
         self.last = Some(Arc::clone(&statement));
-        let tables = Tables { catalog, statement, context: &self.session.context };
+        let tables = Tables {
+            catalog,
+            statement,
+            context: self.session.host.as_ref(),
+            state: &self.session.state,
+        };
         let query = self.steps.step(&mut self.session.definitions, &tables).await?;
         Ok(Some(query.map_or(Outcome::Done, |query| Outcome::Rows(Box::new(query)))))
     }

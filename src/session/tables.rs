@@ -5,6 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use chrono::{DateTime, Utc};
 use datafusion::common::TableReference;
+use datafusion::datasource::ViewTable;
 use datafusion::execution::SessionState;
 use datafusion::prelude::SessionContext;
 
@@ -19,7 +20,9 @@ const INFORMATION_SCHEMA: &str = "INFORMATION_SCHEMA";
 pub(super) struct Tables<'a> {
     pub catalog: Catalog,
     pub statement: Arc<Statement>,
-    pub context: &'a SessionContext,
+    /// The host's, if there is one.
+    pub context: Option<&'a SessionContext>,
+    pub state: &'a SessionState,
 }
 
 #[async_trait]
@@ -48,25 +51,30 @@ impl Surroundings for Tables<'_> {
     }
 
     fn state(&self) -> SessionState {
-        self.context.state()
+        self.state.clone()
     }
 }
 
 impl Tables<'_> {
     async fn hosts_table(&self, path: &[String]) -> Result<ResolvedTable> {
         // DataFusion's own SQL folds a name to lower case before it registers a table.
-        for path in [path.to_vec(), path.iter().map(|part| part.to_lowercase()).collect()] {
+        let spellings = [path.to_vec(), path.iter().map(|part| part.to_lowercase()).collect()];
+        for (context, path) in itertools::iproduct!(self.context, spellings) {
             let table = match path.iter().map(String::as_str).collect::<Vec<_>>()[..] {
                 [table] => TableReference::bare(table),
                 [schema, table] => TableReference::partial(schema, table),
                 [catalog, schema, table] => TableReference::full(catalog, schema, table),
                 _ => break,
             };
-            if self.context.table_exist(table.clone()).unwrap_or(false) {
-                return Ok(ResolvedTable {
-                    provider: self.context.table_provider(table).await?,
-                    conforms: false,
-                });
+            if context.table_exist(table.clone()).unwrap_or(false) {
+                let mut provider = context.table_provider(table).await?;
+                // A view's plan is in the host's SQL, and may need rules that ours leave out.
+                if let Some(plan) =
+                    provider.get_logical_plan().map(|plan| context.state().optimize(&plan))
+                {
+                    provider = Arc::new(ViewTable::new(plan?, None));
+                }
+                return Ok(ResolvedTable { provider, conforms: false });
             }
         }
         let last = path.last().map_or("", String::as_str);

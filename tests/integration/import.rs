@@ -43,7 +43,7 @@ async fn every_form_of_a_row_gives_the_same_row() {
         \"[{\"\"key\"\":\"\"env\"\",\"\"value\"\":\"\"prod\"\"}]\",\"[\"\"a\"\",\"\"b\"\"]\",US";
     let spreadsheet = "\u{feff}Changes in March\r\n\r\n;Action; Change Timestamp ;project_id;reservation_name;ignore_idle_slots;\
         autoscale.current_slots;autoscale.max_slots;labels;reservation_group_path;primary_location\r\n\
-        0;CREATE;2026-03-15T15:20:00+01:00;p;r;FALSE;0.0;400;[{\"key\":\"env\",\"value\":\"prod\"}];[\"a\",\"b\"];US\r\n;;;;;;;;;;\r\n";
+        0;CREATE;2026-03-15T15:20:00+01:00; p;r ;FALSE;0.0;400;[{\"key\":\"env\",\"value\":\"prod\"}];[\"a\",\"b\"];US\r\n;;;;;;;;;;\r\n";
     let forms: [Vec<u8>; 7] = [
         json!([strings]).to_string().into(),
         format!("{:#}", json!([strings])).into(),

@@ -3,11 +3,13 @@
 mod access;
 mod cli;
 mod generate;
+mod googlesql;
 mod host;
 mod import;
 mod merge;
 mod names;
 mod retention;
 mod scan;
+mod slt;
 mod store;
 mod support;

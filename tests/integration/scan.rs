@@ -189,14 +189,20 @@ async fn random_queries_give_the_rows_of_a_plain_table() {
     assert!(rows_compared > 10_000, "the queries are too selective: {rows_compared}");
 }
 
-/// The plan of a query on a store of 60,000 rows that nothing has read yet.
-async fn explain(sql: &str) -> String {
+/// A store of 60,000 rows that nothing has read yet.
+pub(crate) async fn unread_store() -> Store {
     let store = Store::in_memory().with_block_rows(512);
     generator(60_000, 1).add_to(Import::new(&store)).await.unwrap().commit().await.unwrap();
-    query(&host(&Catalog::new(&store)), &format!("EXPLAIN ANALYZE {sql}")).await.join("\n")
+    store
 }
 
-fn metric(plan: &str, name: &str) -> f64 {
+async fn explain(sql: &str) -> String {
+    query(&host(&Catalog::new(&unread_store().await)), &format!("EXPLAIN ANALYZE {sql}"))
+        .await
+        .join("\n")
+}
+
+pub(crate) fn metric(plan: &str, name: &str) -> f64 {
     let value = plan.split(&format!("{name}=")).nth(1).unwrap().split([',', ']']).next().unwrap();
     value
         .strip_suffix(" K")

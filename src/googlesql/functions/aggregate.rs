@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::AsArray;
-use datafusion::arrow::datatypes::{DataType, Decimal128Type, Decimal256Type, Int64Type};
+use datafusion::arrow::datatypes::{
+    DataType, Decimal128Type, Decimal256Type, Float64Type, Int64Type,
+};
 use datafusion::common::exec_datafusion_err;
 use datafusion::functions_aggregate::{
     array_agg::array_agg_udaf, average::avg_udaf, bit_and_or_xor, bool_and_or,
@@ -20,7 +22,7 @@ use super::compare::{group_key, sort_key};
 use super::conditional::case;
 use super::datum::Datum;
 use super::elements::Elements;
-use super::{arithmetic, is_named, numeric, quantiles, resolve, window};
+use super::{arithmetic, is_named, numeric, quantiles, resolve, sliding, window};
 use crate::googlesql::mistake::{Planned, refuse};
 use crate::googlesql::typed::Typed;
 use crate::googlesql::types::Type;
@@ -76,8 +78,8 @@ pub(super) const FUNCTIONS: &[Function] = &[
         Ok(Typed::new(call.apply(count_udaf(), vec![lit(true)], Some(call.arg())), Type::Int64))
     }),
     ("APPROX_COUNT_DISTINCT", ANY, |call| {
-        group_key(call.args[0].clone())?;
-        Aggregation { distinct: true, ..call }.simple(count_udaf(), Type::Int64)
+        Aggregation { distinct: true, args: vec![group_key(call.args[0].clone())?], ..call }
+            .simple(count_udaf(), Type::Int64)
     }),
     ("SUM", NUMBER, |call| sum(&call)),
     ("AVG", NUMBER, average),
@@ -160,7 +162,7 @@ impl Aggregation {
         }
         self.args = resolve(&name, signatures.iter().copied(), self.args)?.1;
         if self.distinct {
-            group_key(self.args[0].clone())?;
+            self.args[0] = group_key(self.args[0].clone())?;
         }
         build(self)
     }
@@ -185,6 +187,14 @@ impl Aggregation {
                 Vec::new(),
                 None,
             ));
+        };
+        // Taking a row out of a sum of floats does not undo adding it.
+        let is_exact = matches!(function.name(), "count" | "min" | "max" | "array_agg")
+            || matches!(function.name(), "sum" | "avg") && self.args[0].kind != Type::Float64;
+        let function = if is_exact || over.frame.start_bound.is_unbounded() {
+            function
+        } else {
+            sliding::recomputed(function)
         };
         let mut call = over.call(function, args);
         (call.params.distinct, call.params.filter) = (self.distinct, filter.map(Box::new));
@@ -251,7 +261,7 @@ fn sum(call: &Aggregation) -> Planned<Typed> {
     })
 }
 
-fn average(mut call: Aggregation) -> Planned<Typed> {
+fn average(call: Aggregation) -> Planned<Typed> {
     if call.args[0].kind == Type::Numeric {
         return arithmetic::binary(
             Operator::Divide,
@@ -259,8 +269,8 @@ fn average(mut call: Aggregation) -> Planned<Typed> {
             call.simple(count_udaf(), Type::Int64)?,
         );
     }
-    call.args[0] = call.args[0].clone().coerce(&Type::Float64)?;
-    call.simple(avg_udaf(), Type::Float64)
+    let values = call.args[0].clone().coerce(&Type::Float64)?;
+    Ok(Typed::new(call.apply(avg_udaf(), vec![values.expr], None), Type::Float64))
 }
 
 /// NaN, rather than DataFusion's NULL, where either side never varies.
@@ -283,24 +293,38 @@ fn extreme(call: &Aggregation, least: bool) -> Planned<Typed> {
         over: call.over.clone(),
         ..Aggregation::default()
     };
-    let extreme =
-        || call.simple(if least { min_max::min_udaf() } else { min_max::max_udaf() }, kind.clone());
+    let function = if least { min_max::min_udaf() } else { min_max::max_udaf() };
+    let extreme = |values| Typed::new(call.apply(function, vec![values], None), kind.clone());
     match kind {
         Type::Interval => call.first(vec![order], Some(call.arg().is_not_null())),
-        // Any NaN makes the result NaN.
         Type::Float64 => {
-            let nans = call.apply(
-                count_udaf(),
-                vec![lit(true)],
-                Some(super::call("IS_NAN", [value])?.expr),
+            // DataFusion's own mishandle NaN and infinity. Any NaN has to win.
+            let nan = if least { i64::MIN } else { i64::MAX };
+            let ranks = Call::new(format!("FLOAT_RANK[{least}]"), [value]).untyped(
+                DataType::Int64,
+                move |args| {
+                    let rank = |float: f64| {
+                        if float.is_nan() { nan } else { flip(float.to_bits() as i64) }
+                    };
+                    Ok(Arc::new(
+                        args.arrays[0].as_primitive::<Float64Type>().unary::<_, Int64Type>(rank),
+                    ) as _)
+                },
             );
-            case(
-                vec![(nans.gt(lit(0_i64)), Typed::new(lit(f64::NAN), Type::Float64))],
-                Some(extreme()?),
-            )
+            Call::new("RANKED_FLOAT", [extreme(ranks)]).arrays(Type::Float64, |args| {
+                let float = |rank: i64| f64::from_bits(flip(rank) as u64);
+                Ok(Arc::new(
+                    args.arrays[0].as_primitive::<Int64Type>().unary::<_, Float64Type>(float),
+                ) as _)
+            })
         }
-        _ => extreme(),
+        _ => Ok(extreme(value.expr)),
     }
+}
+
+/// Turns a float's bits into an integer that sorts as the float does, and back.
+fn flip(bits: i64) -> i64 {
+    bits ^ ((bits >> 63) as u64 >> 1) as i64
 }
 
 fn by(mut call: Aggregation, ascending: bool) -> Planned<Typed> {
@@ -353,5 +377,11 @@ pub(in crate::googlesql) fn array_agg(mut call: Aggregation) -> Planned<Typed> {
         .map(|(key, value)| SortKey { value, ..key.clone() }.to_sort());
     (elements.order, elements.distinct, elements.limit) =
         (keys.collect::<Planned<_>>()?, distinct, call.limit);
-    case(vec![(gathered.expr.is_not_null(), elements.select(fields.remove(0))?)], None)
+    case(
+        vec![(
+            gathered.expr.is_not_null().and(lit(call.limit != Some(0))),
+            elements.select(fields.remove(0))?,
+        )],
+        None,
+    )
 }

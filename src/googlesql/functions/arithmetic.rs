@@ -34,14 +34,16 @@ pub(super) const FUNCTIONS: &[Function] = &[
         checked::<Float64Type>(call, |a, b| Some(a / b))
     }),
     ("DIV", TWO_EXACT, |call| match call.kind(0) {
-        Type::Int64 => checked::<Int64Type>(call, i64::checked_div),
-        _ => checked::<Decimal128Type>(call, |a, b| {
+        Type::Int64 => checked::<Int64Type>(division(call), i64::checked_div),
+        _ => checked::<Decimal128Type>(division(call), |a, b| {
             numeric::checked(a.checked_div(b)?.checked_mul(ONE)?)
         }),
     }),
     ("MOD", TWO_EXACT, |call| match call.kind(0) {
-        Type::Int64 => checked::<Int64Type>(call, |a, b| (b != 0).then(|| a.wrapping_rem(b))),
-        _ => checked::<Decimal128Type>(call, i128::checked_rem),
+        Type::Int64 => {
+            checked::<Int64Type>(division(call), |a, b| (b != 0).then(|| a.wrapping_rem(b)))
+        }
+        _ => checked::<Decimal128Type>(division(call), i128::checked_rem),
     }),
     ("ABS", ONE_NUMBER, |call| {
         by_type(call, |a, _| a.checked_abs(), |a, _| Some(a.abs()), |a, _| a.abs())
@@ -133,7 +135,16 @@ fn negative(call: Call) -> Planned<Typed> {
     by_type(call, |a, _| a.checked_neg(), |a, _| Some(-a), |a, _| -a)
 }
 
-fn divide(mut call: Call) -> Planned<Typed> {
+/// A division can fail unless its divisor is a constant other than zero.
+fn division(call: Call) -> Call {
+    let is_zero = |value: &ScalarValue| {
+        ScalarValue::new_zero(&value.data_type()).is_ok_and(|zero| zero == *value)
+    };
+    if call.args[1].expr.as_literal().is_none_or(is_zero) { call.partial() } else { call }
+}
+
+fn divide(call: Call) -> Planned<Typed> {
+    let mut call = division(call);
     if call.kind(0) == Type::Numeric {
         return checked::<Decimal128Type>(call, |a, b| numeric::scale(a, ONE, b));
     }

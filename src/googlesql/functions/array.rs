@@ -118,7 +118,7 @@ where
         || std::iter::successors(Some(first), |&value| next(value, step)).take_while(within);
     if values().nth(limits::ARRAY_LENGTH).is_some() {
         return exec_err!(
-            "A generated array cannot have more than {} elements",
+            "A generated array cannot be longer than the limit of {} elements",
             limits::ARRAY_LENGTH
         );
     }
@@ -214,21 +214,18 @@ pub(in crate::googlesql) fn subscript(
         if safe { "SAFE_" } else { "" },
         if first == 0 { "OFFSET" } else { "ORDINAL" }
     );
-    pick(
-        Call::new(name, [expect_array(array)?, index.coerce(&Type::Int64)?]),
-        move |length, index| match usize::try_from(index.saturating_sub(first))
-            .ok()
-            .filter(|place| *place < length)
-        {
+    let call = Call::new(name, [expect_array(array)?, index.coerce(&Type::Int64)?]);
+    pick(if safe { call } else { call.partial() }, move |length, index| {
+        match usize::try_from(index.saturating_sub(first)).ok().filter(|place| *place < length) {
             None if !safe => exec_err!("Array index {index} is out of bounds"),
             place => Ok(place),
-        },
-    )
+        }
+    })
 }
 
 /// The value of a scalar subquery, from the array of its rows.
 pub(in crate::googlesql) fn only_element(array: Typed) -> Planned<Typed> {
-    pick(Call::new("ONLY_ELEMENT", [array]), |length, _| match length {
+    pick(Call::new("ONLY_ELEMENT", [array]).partial(), |length, _| match length {
         2.. => exec_err!("Scalar subquery produced more than one element"),
         _ => Ok(length.checked_sub(1)),
     })

@@ -7,7 +7,7 @@ use datafusion::arrow::buffer::NullBuffer;
 use datafusion::arrow::datatypes::{ArrowPrimitiveType, DataType, Float64Type};
 use datafusion::common::exec_err;
 use datafusion::error::Result;
-use datafusion::logical_expr::{Expr, ScalarUDF};
+use datafusion::logical_expr::{Expr, ScalarUDF, Volatility};
 
 use super::datum::{Datum, to_array};
 use super::kernel::{Args, Kernel, Traits};
@@ -47,7 +47,19 @@ impl Call {
     }
 
     pub(super) fn volatile(mut self) -> Self {
-        self.traits.volatile = true;
+        self.traits.volatility = Volatility::Volatile;
+        self
+    }
+
+    /// Keeps it from being computed while the statement is planned.
+    pub(super) fn deferred(mut self) -> Self {
+        self.traits.volatility = Volatility::Stable;
+        self
+    }
+
+    /// Says that it fails on ordinary values.
+    pub(super) fn partial(mut self) -> Self {
+        self.traits.partial = true;
         self
     }
 
@@ -91,7 +103,7 @@ impl Call {
 
     /// A stand-in for something that has to be replaced before the statement runs.
     pub(in crate::googlesql) fn stand_in(self, returns: Type) -> Planned<Typed> {
-        self.arrays(returns, |_| exec_err!("A subquery is not supported here"))
+        self.deferred().arrays(returns, |_| exec_err!("A subquery is not supported here"))
     }
 
     /// A function of one row's values, which is NULL if any of them is.

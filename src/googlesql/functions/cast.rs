@@ -27,6 +27,7 @@ pub(in crate::googlesql) fn cast(value: Typed, target: &Type, safe: bool) -> Pla
     }
     let call = Call::new(format!("CAST_TO_{to}"), [value]);
     let call = if safe { call.safe() } else { call };
+    let call = if from == Type::String || from == Type::Null { call.partial() } else { call };
     match (&from, &to) {
         (Type::Null, _) if matches!(call.args[0].expr, Expr::Literal(..) | Expr::Column(_)) => {
             Typed::null(to)

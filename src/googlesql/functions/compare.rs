@@ -11,18 +11,21 @@ use datafusion::arrow::datatypes::Float64Type;
 use datafusion::arrow::row::{RowConverter, SortField};
 use datafusion::common::ScalarValue;
 use datafusion::error::Result;
-use datafusion::logical_expr::expr::Like;
+use datafusion::logical_expr::expr::{Case, Like};
 use datafusion::logical_expr::{Expr, Operator, SortExpr, binary_expr, lit};
 use parking_lot::Mutex;
 
 use super::array;
 use super::call::{Call, map_rows, nulls_of};
 use super::datum::Datum;
-use super::kernel::Args;
+use super::kernel::{Args, may_fail};
 use super::time::interval_nanos;
 use crate::googlesql::mistake::{Planned, refuse};
 use crate::googlesql::typed::{Typed, supertype, unify};
 use crate::googlesql::types::Type;
+
+/// How many operands back a guard is looked for.
+const MOST_GUARDS: usize = 8;
 
 /// `=`, `!=`, `<`, `<=`, `>` or `>=`.
 pub(in crate::googlesql) fn compare(
@@ -113,12 +116,42 @@ pub(in crate::googlesql) fn all(operator: Operator, mut conditions: Vec<Expr>) -
     binary_expr(all(operator, conditions), operator, all(operator, later))
 }
 
-pub(in crate::googlesql) fn is_distinct(left: Typed, right: Typed) -> Planned<Typed> {
-    let (left, right) = comparable("IS DISTINCT FROM", left, right)?;
+/// Keeps an operand of AND or OR that can fail from rows that an earlier one on the same columns
+/// has decided, as in `n != 0 AND total / n > 1`. DataFusion would evaluate both for all rows.
+pub(in crate::googlesql) fn guarded(operator: Operator, operands: Vec<Expr>) -> Vec<Expr> {
+    let guard = |(index, operand): (usize, &Expr)| {
+        // A join needs to see its keys.
+        let may_be_key = matches!(operand, Expr::BinaryExpr(both) if both.op == Operator::Eq && both.left.any_column_refs() && both.right.any_column_refs());
+        if may_be_key || !may_fail(operand) {
+            return operand.clone();
+        }
+        let columns = operand.column_refs();
+        let related = operands[..index].iter().rev().take(MOST_GUARDS).filter(|earlier| {
+            !earlier.column_refs().is_disjoint(&columns) && !earlier.is_volatile()
+        });
+        related.fold(operand.clone(), |operand, earlier| {
+            let undecided = if operator == Operator::And {
+                earlier.clone().is_not_false()
+            } else {
+                earlier.clone().is_not_true()
+            };
+            Expr::Case(Case::new(None, vec![(Box::new(undecided), Box::new(operand))], None))
+        })
+    };
+    operands.iter().enumerate().map(guard).collect()
+}
+
+/// IS DISTINCT FROM, or IS NOT DISTINCT FROM.
+pub(in crate::googlesql) fn sameness(
+    operator: Operator,
+    left: Typed,
+    right: Typed,
+) -> Planned<Typed> {
+    let (left, right) = comparable(&operator.to_string(), left, right)?;
     let key = |value: Typed| {
         if value.kind.is_orderable() { order_key(value) } else { Ok(group_key(value)?.expr) }
     };
-    Ok(Typed::bool(binary_expr(key(left)?, Operator::IsDistinctFrom, key(right)?)))
+    Ok(Typed::bool(binary_expr(key(left)?, operator, key(right)?)))
 }
 
 pub(in crate::googlesql) fn like(text: Typed, pattern: Typed) -> Planned<Typed> {
@@ -264,6 +297,9 @@ pub(in crate::googlesql) fn order_key(value: Typed) -> Planned<Expr> {
         })?,
         Type::Interval => Call::new("ORDER_KEY", [value])
             .rows(Type::Numeric, |row| Ok(interval_nanos(row[0].interval()).into()))?,
+        // DataFusion has no RANGE frames over these types.
+        Type::Bytes => super::call("TO_HEX", [value])?,
+        Type::Time => Typed::cast_from(value.expr, Type::Int64),
         kind if !kind.is_orderable() => refuse!("Values of type {kind} cannot be ordered"),
         _ => value,
     }
@@ -279,10 +315,19 @@ pub(in crate::googlesql) fn sort_key(
     Ok(order_key(value)?.sort(ascending, nulls_first.unwrap_or(ascending)))
 }
 
-/// The value, if rows can be grouped by it.
-pub(in crate::googlesql) fn group_key(value: Typed) -> Planned<Typed> {
-    match value.kind.is_groupable() {
-        true => Ok(value),
-        false => refuse!("Grouping by values of type {} is not supported", value.kind),
+pub(in crate::googlesql) fn check_groupable(kind: &Type) -> Planned<()> {
+    if !kind.is_groupable() {
+        refuse!("Grouping by values of type {kind} is not supported");
     }
+    Ok(())
+}
+
+/// The value in a form whose bytes are the same wherever it is not distinct.
+pub(in crate::googlesql) fn group_key(value: Typed) -> Planned<Typed> {
+    check_groupable(&value.kind)?;
+    Ok(if value.kind == Type::Float64 {
+        Typed::new(order_key(value)?, Type::Float64)
+    } else {
+        value
+    })
 }

@@ -1,19 +1,23 @@
 //! Functions that choose among their arguments.
 
-use datafusion::arrow::array::{Array, AsArray};
+use std::sync::Arc;
+
+use datafusion::arrow::array::{Array, AsArray, RecordBatch};
 use datafusion::arrow::compute::kernels::zip::zip;
 use datafusion::arrow::compute::{is_null, nullif};
+use datafusion::arrow::datatypes::{Field, Schema};
 use datafusion::common::exec_err;
 use datafusion::logical_expr::expr::Case;
-use datafusion::logical_expr::{Expr, Operator};
+use datafusion::logical_expr::{Expr, Operator, ident};
 
 use super::Function;
 use super::Param::{Bool, More, Same, String};
 use super::call::Call;
 use super::compare::{comparable, compare};
 use super::datum::Datum;
+use super::kernel::may_fail;
 use crate::googlesql::mistake::{Planned, refuse};
-use crate::googlesql::typed::{Typed, supertype};
+use crate::googlesql::typed::{Typed, compile, supertype, unify};
 use crate::googlesql::types::Type;
 
 pub(super) const FUNCTIONS: &[Function] = &[
@@ -29,9 +33,8 @@ pub(super) const FUNCTIONS: &[Function] = &[
     ("NULLIF", &[&[Same, Same]], |mut call| null_if(call.args.remove(0), call.args.remove(0))),
     ("GREATEST", &[&[Same, More]], |call| extreme(call, std::cmp::Ordering::Greater)),
     ("LEAST", &[&[Same, More]], |call| extreme(call, std::cmp::Ordering::Less)),
-    // Volatile, so that it is not evaluated before a row reaches it.
     ("ERROR", &[&[String]], |call| {
-        call.volatile().rows_with_nulls(Type::Null, |row| exec_err!("{}", row[0].text()))
+        call.deferred().partial().rows_with_nulls(Type::Null, |row| exec_err!("{}", row[0].text()))
     }),
 ];
 
@@ -59,35 +62,45 @@ pub(in crate::googlesql) fn switch(
     Ok(Typed::new(Expr::Case(case), kind))
 }
 
-pub(in crate::googlesql) fn coalesce(mut values: Vec<Typed>) -> Planned<Typed> {
-    let is_cheap = |value: &Typed| matches!(value.expr, Expr::Literal(..) | Expr::Column(_));
-    // CASE computes each value twice, but spares those after it, which may fail.
-    if values[1..].iter().all(is_cheap) {
-        let values = crate::googlesql::typed::unify(values)?;
-        let kind = values[0].kind.clone();
-        return Call::new("COALESCE", values).arrays(kind, |args| {
-            let mut result = args.full(0)?;
-            for index in 1..args.arrays.len() {
-                if result.null_count() > 0 {
-                    result = zip(&is_null(&result)?, &args.full(index)?, &result)?;
-                }
-            }
-            Ok(result)
-        });
+pub(in crate::googlesql) fn coalesce(values: Vec<Typed>) -> Planned<Typed> {
+    let mut values = unify(values)?;
+    // CASE computes each value twice, but spares those after it, which matters if they can fail.
+    if values[1..].iter().any(|value| may_fail(&value.expr)) {
+        let last = values.pop();
+        return case(
+            values.into_iter().map(|value| (value.expr.clone().is_not_null(), value)).collect(),
+            last,
+        );
     }
-    let last = values.pop();
-    case(values.into_iter().map(|value| (value.expr.clone().is_not_null(), value)).collect(), last)
+    let kind = values[0].kind.clone();
+    Call::new("COALESCE", values).arrays(kind, |args| {
+        let mut result = args.full(0)?;
+        for index in 1..args.arrays.len() {
+            if result.null_count() > 0 {
+                result = zip(&is_null(&result)?, &args.full(index)?, &result)?;
+            }
+        }
+        Ok(result)
+    })
 }
 
 pub(super) fn null_if(value: Typed, other: Typed) -> Planned<Typed> {
     let (value, other) = comparable("NULLIF", value, other)?;
-    let equal = compare(Operator::Eq, value.clone(), other)?;
-    if value.kind.fields().is_some() {
-        return case(vec![(equal.expr, Typed::null(value.kind.clone())?)], Some(value));
-    }
     let kind = value.kind.clone();
-    Call::new("NULLIF", [value, equal])
-        .arrays(kind, |args| Ok(nullif(&args.full(0)?, args.full(1)?.as_boolean())?))
+    if kind.fields().is_some() {
+        let equal = compare(Operator::Eq, value.clone(), other)?;
+        return case(vec![(equal.expr, Typed::null(kind)?)], Some(value));
+    }
+    // Compiled over its own arguments, so that each is computed once.
+    let names = ["value", "other"];
+    let [a, b] = names.map(|name| Typed::new(ident(name), kind.clone()));
+    let schema =
+        Arc::new(Schema::new(names.map(|name| Field::new(name, kind.to_arrow(), true)).to_vec()));
+    let equal = compile(&compare(Operator::Eq, a, b)?.expr, &schema)?;
+    Call::new("NULLIF", [value, other]).arrays(kind, move |args| {
+        let both = RecordBatch::try_new(Arc::clone(&schema), args.all_full()?)?;
+        Ok(nullif(both.column(0), equal.evaluate(&both)?.into_array(args.rows)?.as_boolean())?)
+    })
 }
 
 /// GREATEST or LEAST, which are NULL if any argument is, and otherwise NaN if any is.

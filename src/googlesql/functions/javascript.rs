@@ -43,8 +43,12 @@ pub(in crate::googlesql) fn call(
         );
     }
     let call = Call::new(format!("{name}#{}", CALLS.fetch_add(1, Ordering::Relaxed)), args);
-    // What BigQuery calls a function that is not deterministic has nothing else to vary by.
-    let call = if body.contains("random") || body.contains("now") { call.volatile() } else { call };
+    // With no input but its arguments, only `Math.random` and `Date.now` can make a function vary.
+    let call = if body.contains("random") || body.contains("Date.now") {
+        call.volatile()
+    } else {
+        call.deferred()
+    };
     let kinds = call.kinds();
     call.arrays(returns.clone(), move |args| {
         with_function(&parameters, &body, |context, function, explain| {

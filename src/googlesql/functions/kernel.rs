@@ -1,6 +1,7 @@
 //! The one `ScalarUDFImpl` behind all of our scalar functions.
 
 use std::hash::{Hash, Hasher};
+use std::ops::Range;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{
@@ -9,10 +10,8 @@ use datafusion::arrow::array::{
 use datafusion::arrow::compute::concat;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
+use datafusion::common::tree_node::TreeNode;
 use datafusion::error::Result;
-use datafusion::logical_expr::interval_arithmetic::Interval;
-use datafusion::logical_expr::preimage::PreimageResult;
-use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::logical_expr::{
     ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDFImpl, Signature, TypeSignature, Volatility,
 };
@@ -61,33 +60,37 @@ pub(super) struct Kernel {
     returns: DataType,
     signature: Signature,
     body: Body,
-    /// Whether a row that fails gives NULL.
-    safe: bool,
-    /// Whether a later time, as the first argument, never gives a lesser result.
-    monotone: bool,
+    traits: Traits,
 }
 
 impl Kernel {
     pub(super) fn new(name: String, returns: DataType, body: Body, traits: Traits) -> Self {
-        let Traits { safe, monotone, volatile } = traits;
-        let volatility = if volatile { Volatility::Volatile } else { Volatility::Immutable };
-        let signature =
-            Signature::one_of(vec![TypeSignature::VariadicAny, TypeSignature::Nullary], volatility);
+        let signature = Signature::one_of(
+            vec![TypeSignature::VariadicAny, TypeSignature::Nullary],
+            traits.volatility,
+        );
         Self {
-            name: if safe { format!("SAFE.{name}") } else { name },
+            name: if traits.safe { format!("SAFE.{name}") } else { name },
             returns,
             signature,
             body,
-            safe,
-            monotone,
+            traits,
         }
+    }
+
+    /// The kernel that an expression calls, and its arguments.
+    fn called_by(expr: &Expr) -> Option<(&Self, &[Expr])> {
+        let Expr::ScalarFunction(call) = expr else {
+            return None;
+        };
+        Some((call.func.inner().downcast_ref()?, &call.args))
     }
 
     fn run(&self, args: &Args) -> Result<ArrayRef> {
         match (self.body)(args) {
-            Err(_) if self.safe && args.rows == 1 => Ok(new_null_array(&self.returns, 1)),
+            Err(_) if self.traits.safe && args.rows == 1 => Ok(new_null_array(&self.returns, 1)),
             // Halving finds the rows that fail, and keeps the others in large batches.
-            Err(_) if self.safe => {
+            Err(_) if self.traits.safe => {
                 let half = args.rows / 2;
                 Ok(concat(&[
                     &self.run(&args.slice(0, half))?,
@@ -99,11 +102,7 @@ impl Kernel {
     }
 
     /// The first time for which the result is `reached`, unless that lies near an end of the range.
-    fn first_time(
-        &self,
-        rest: &[ArrayRef],
-        reached: impl Fn(&ScalarValue) -> bool,
-    ) -> Option<ScalarValue> {
+    fn first_time(&self, rest: &[ArrayRef], reached: impl Fn(&ScalarValue) -> bool) -> Option<i64> {
         let at = |time: i64| {
             let times: ArrayRef =
                 Arc::new(TimestampMicrosecondArray::from(vec![time]).with_timezone("UTC"));
@@ -122,16 +121,50 @@ impl Kernel {
             let middle = before.midpoint(after);
             if at(middle)? { after = middle } else { before = middle }
         }
-        Some(ScalarValue::TimestampMicrosecond(Some(after), Some("UTC".into())))
+        Some(after)
     }
 }
 
 /// How a kernel behaves, beyond what it computes.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy)]
 pub(super) struct Traits {
+    /// Whether a row that fails gives NULL.
     pub safe: bool,
+    /// Whether it fails on ordinary values, as division does on zero.
+    pub partial: bool,
+    /// Whether a later TIMESTAMP, as the first argument, never gives a lesser result.
     pub monotone: bool,
-    pub volatile: bool,
+    pub volatility: Volatility,
+}
+
+impl Default for Traits {
+    fn default() -> Self {
+        Self { safe: false, partial: false, monotone: false, volatility: Volatility::Immutable }
+    }
+}
+
+/// Whether an expression fails on some ordinary values, or on a constant, which is otherwise folded.
+pub(super) fn may_fail(expr: &Expr) -> bool {
+    let fails = |(kernel, args): (&Kernel, &[Expr])| {
+        !kernel.traits.safe
+            && (kernel.traits.partial || args.iter().all(|arg| arg.as_literal().is_some()))
+    };
+    expr.exists(|part| Ok(Kernel::called_by(part).is_some_and(fails))).unwrap_or(true)
+}
+
+/// If `call` is a monotone function of a time: the time, and the range of it that gives `value`.
+pub(in crate::googlesql) fn time_range(
+    call: &Expr,
+    value: &ScalarValue,
+) -> Option<(Expr, Range<i64>)> {
+    let (kernel, args) = Kernel::called_by(call)
+        .filter(|(kernel, _)| kernel.traits.monotone && !kernel.traits.safe && !value.is_null())?;
+    let rest = args[1..]
+        .iter()
+        .map(|arg| arg.as_literal()?.to_array().ok())
+        .collect::<Option<Vec<_>>>()?;
+    let start = kernel.first_time(&rest, |result| result >= value)?;
+    Some((args[0].clone(), start..kernel.first_time(&rest, |result| result > value)?))
 }
 
 impl ScalarUDFImpl for Kernel {
@@ -161,23 +194,6 @@ impl ScalarUDFImpl for Kernel {
             true => ColumnarValue::Scalar(ScalarValue::try_from_array(&result, 0)?),
             false => ColumnarValue::Array(result),
         })
-    }
-
-    /// Turns `DATE(time) = day`, and the like, into a range of the time, by which a scan can skip.
-    fn preimage(&self, args: &[Expr], value: &Expr, _: &SimplifyContext) -> Result<PreimageResult> {
-        let range = || {
-            let value = value.as_literal().filter(|value| self.monotone && !value.is_null())?;
-            let rest = args[1..]
-                .iter()
-                .map(|arg| arg.as_literal()?.to_array().ok())
-                .collect::<Option<Vec<_>>>()?;
-            let start = self.first_time(&rest, |result| result >= value)?;
-            Interval::try_new(start, self.first_time(&rest, |result| result > value)?).ok()
-        };
-        Ok(range().map_or(PreimageResult::None, |range| PreimageResult::Range {
-            expr: args[0].clone(),
-            interval: Box::new(range),
-        }))
     }
 }
 

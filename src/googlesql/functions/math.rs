@@ -65,7 +65,7 @@ fn inexact(call: Call, function: fn(f64, f64) -> f64) -> Planned<Typed> {
     if call.kind(0) == Type::Numeric {
         refuse!("{} is not supported for NUMERIC; CAST the argument to FLOAT64", call.name);
     }
-    as_floats(call, 2)?.floats(function)
+    as_floats(call.partial(), 2)?.floats(function)
 }
 
 fn round(call: Call, rounding: Rounding) -> Planned<Typed> {

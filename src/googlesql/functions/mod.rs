@@ -19,6 +19,7 @@ mod math;
 mod numeric;
 mod quantiles;
 mod regexp;
+mod sliding;
 mod string;
 mod text;
 pub(super) mod time;
@@ -28,6 +29,7 @@ use itertools::Itertools;
 
 pub(super) use self::call::Call;
 pub(super) use self::cast::{cast, from_arrow, parse_integer};
+pub(super) use self::kernel::time_range;
 use self::time::Part;
 use super::mistake::{Planned, refuse};
 use super::typed::{Typed, supertype};

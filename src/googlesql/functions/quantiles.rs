@@ -14,7 +14,7 @@ use datafusion::logical_expr::{
 };
 
 use super::aggregate::Aggregation;
-use super::compare::order_key;
+use super::compare::group_key;
 use crate::googlesql::limits;
 use crate::googlesql::mistake::{Planned, refuse};
 use crate::googlesql::typed::Typed;
@@ -48,8 +48,8 @@ pub(super) fn percentile(call: Aggregation, continuous: bool) -> Planned<Typed> 
 
 fn build(mut call: Aggregation, wanted: Wanted) -> Planned<Typed> {
     let kind = call.args[0].kind.clone();
-    if kind == Type::Interval {
-        refuse!("{} is not supported for INTERVAL", call.name);
+    if !kind.is_orderable() {
+        refuse!("{} is not supported for {kind}", call.name);
     }
     let returns = if matches!(wanted, Wanted::Boundaries(_)) { kind.array() } else { kind };
     let filter = (call.ignore_nulls != Some(false)).then(|| call.arg().is_not_null());
@@ -62,7 +62,10 @@ fn build(mut call: Aggregation, wanted: Wanted) -> Planned<Typed> {
         distinct,
     };
     let function = Arc::new(AggregateUDF::new_from_impl(function));
-    Ok(Typed::new(call.apply(function, vec![order_key(call.args[0].clone())?], filter), returns))
+    Ok(Typed::new(
+        call.apply(function, vec![group_key(call.args[0].clone())?.expr], filter),
+        returns,
+    ))
 }
 
 /// Fractions are held as their bits, so that this can be hashed.

@@ -132,14 +132,9 @@ fn matches<'a>(regex: &Regex, text: &'a str) -> Result<impl Iterator<Item = Opti
     Ok(std::iter::from_fn(move || {
         let captures = regex.captures_at(text, start?)?;
         let whole = captures.get_match();
-        // The next search begins after the group, or a character on from an empty match.
-        let end = captures.get(group).map_or(whole.end(), |group| group.end());
-        start = Some(if Some(end) == start || whole.is_empty() {
-            text.ceil_char_boundary(end + 1)
-        } else {
-            end
-        })
-        .filter(|&next| next < text.len());
+        // Unlike the crate's own iterator, RE2's finds no empty match at the very end.
+        start = Some(text.ceil_char_boundary(whole.end() + usize::from(whole.is_empty())))
+            .filter(|&next| next < text.len());
         Some(captures.get(group))
     }))
 }

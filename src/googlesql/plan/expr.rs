@@ -11,9 +11,11 @@ use super::Planner;
 use super::call::{interval_part, plain_args};
 use super::scope::Env;
 use super::subquery::Use;
-use crate::googlesql::functions::compare::{self, all, compare};
+use crate::googlesql::functions::compare::{self, all, compare, guarded};
 use crate::googlesql::functions::{self, arithmetic, array, conditional, json, time};
+use crate::googlesql::limits;
 use crate::googlesql::mistake::{Mistake, Planned, refuse};
+use crate::googlesql::simplify::fold_constants;
 use crate::googlesql::typed::{Typed, supertype};
 use crate::googlesql::types::Type;
 
@@ -90,7 +92,10 @@ fn negated_if(negated: bool, condition: Typed) -> Typed {
 impl Planner<'_> {
     pub(super) fn expr(&self, expr: &ast::Expr, env: Env) -> Planned<Typed> {
         let planned = self.deeper(|| self.unchecked_expr(expr, env));
-        let planned = planned.and_then(|value| self.charge(&value.expr).map(|()| value));
+        let planned = planned.and_then(|value| {
+            self.charge(&value.expr)?;
+            Ok(Typed { expr: fold_constants(value.expr)?, ..value })
+        });
         planned.map_err(|mistake| mistake.at(|| place(expr)))
     }
 
@@ -144,9 +149,11 @@ impl Planner<'_> {
             Sql::IsNotFalse(value) => test(value, Expr::is_not_false),
             Sql::IsUnknown(value) => test(value, Expr::is_null),
             Sql::IsNotUnknown(value) => test(value, Expr::is_not_null),
-            Sql::IsDistinctFrom(left, right) => compare::is_distinct(plan(left)?, plan(right)?),
+            Sql::IsDistinctFrom(left, right) => {
+                compare::sameness(Operator::IsDistinctFrom, plan(left)?, plan(right)?)
+            }
             Sql::IsNotDistinctFrom(left, right) => {
-                Ok(negated_if(true, compare::is_distinct(plan(left)?, plan(right)?)?))
+                compare::sameness(Operator::IsNotDistinctFrom, plan(left)?, plan(right)?)
             }
             Sql::Between { expr, negated, low, high } => {
                 let value = once(plan(expr)?, "BETWEEN")?;
@@ -204,6 +211,7 @@ impl Planner<'_> {
     }
 
     pub(super) fn path(&self, path: &[&Ident], env: Env) -> Planned<Typed> {
+        check_path_length(path.len())?;
         let (value, taken) = self.resolve(path, env)?;
         path[taken..].iter().try_fold(value, |value, name| field(value, name))
     }
@@ -217,6 +225,7 @@ impl Planner<'_> {
                 None
             }
         }
+        check_path_length(chain.len())?;
         let (mut value, rest) = match (root, chain) {
             (
                 ast::Expr::Identifier(prefix),
@@ -322,7 +331,10 @@ impl Planner<'_> {
                     .into_iter()
                     .map(|operand| self.condition(operand, env));
                 let operator = if *operator == Sql::And { Operator::And } else { Operator::Or };
-                return Ok(Typed::bool(all(operator, conditions.collect::<Planned<_>>()?)));
+                return Ok(Typed::bool(all(
+                    operator,
+                    guarded(operator, conditions.collect::<Planned<_>>()?),
+                )));
             }
             Sql::StringConcat => {
                 let operands = self.exprs(operands(whole, operator), env)?;
@@ -455,6 +467,13 @@ pub(super) fn once(value: Typed, user: &str) -> Planned<Typed> {
         );
     }
     Ok(value)
+}
+
+fn check_path_length(length: usize) -> Planned<()> {
+    if length > limits::NESTING {
+        refuse!("A path has more fields and subscripts than the limit of {}", limits::NESTING);
+    }
+    Ok(())
 }
 
 fn field(value: Typed, name: &Ident) -> Planned<Typed> {

@@ -1,13 +1,20 @@
 //! DataFusion's plan nodes, made from expressions whose columns are resolved already.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
+use datafusion::arrow::datatypes::DataType;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion::common::{DFSchema, JoinConstraint, NullEquality};
+use datafusion::common::{Column, DFSchema, ExprSchema, JoinConstraint, NullEquality};
 use datafusion::error::Result;
 use datafusion::logical_expr::{
     Aggregate, EmptyRelation, Expr, Filter, Join, JoinType, LogicalPlan, Projection,
 };
+
+use crate::googlesql::functions::compare::group_key;
+use crate::googlesql::mistake::Planned;
+use crate::googlesql::typed::Typed;
+use crate::googlesql::types::Type;
 
 pub(super) fn one_row() -> LogicalPlan {
     LogicalPlan::EmptyRelation(EmptyRelation {
@@ -43,6 +50,29 @@ pub(super) fn aggregate(
     aggregates: Vec<Expr>,
 ) -> Result<LogicalPlan> {
     Aggregate::try_new(Arc::new(plan), keys, aggregates).map(LogicalPlan::Aggregate)
+}
+
+/// An aggregate on columns, in which all NaNs are one key.
+pub(super) fn group(
+    mut plan: LogicalPlan,
+    keys: Vec<Expr>,
+    aggregates: Vec<Expr>,
+) -> Planned<LogicalPlan> {
+    let used: HashSet<&Column> = keys.iter().flat_map(Expr::column_refs).collect();
+    let is_float_key = |column: &Column| {
+        used.contains(column) && plan.schema().data_type(column).is_ok_and(DataType::is_floating)
+    };
+    if used.iter().copied().any(is_float_key) {
+        let canonical = |column: Column| match is_float_key(&column) {
+            true => Ok(group_key(Typed::new(column.clone().into(), Type::Float64))?
+                .expr
+                .alias_qualified(column.relation, column.name)),
+            false => Ok(column.into()),
+        };
+        let columns = plan.schema().columns().into_iter().map(canonical).collect::<Planned<_>>()?;
+        plan = project(plan, columns)?;
+    }
+    Ok(aggregate(plan, keys, aggregates)?)
 }
 
 /// DataFusion finds the keys in `condition` by itself.

@@ -9,11 +9,11 @@ use datafusion::sql::sqlparser::ast::{
     self, LimitClause, OrderByExpr, OrderByKind, SetExpr, SetOperator, SetQuantifier,
 };
 
-use super::nodes::{aggregate, columns_of, join_same, one_row, project};
+use super::nodes::{columns_of, group, join_same, one_row, project};
 use super::scope::{Env, Named, Scope, With};
 use super::{Planner, Relation};
 use crate::googlesql::functions::aggregate::SortKey;
-use crate::googlesql::functions::compare::group_key;
+use crate::googlesql::functions::compare::check_groupable;
 use crate::googlesql::limits;
 use crate::googlesql::mistake::{Mistake, Planned, refuse};
 use crate::googlesql::typed::{Typed, supertype};
@@ -146,7 +146,10 @@ impl Planner<'_> {
             SetExpr::Query(query) => return self.query(query, env),
             SetExpr::SetOperation { op, set_quantifier, .. } => (op, set_quantifier),
             other => {
-                return Err(Mistake::unsupported(format!("{:.30}, as a query,", other.to_string())));
+                return Err(Mistake::unsupported(format!(
+                    "{:.30}, as a query,",
+                    other.to_string()
+                )));
             }
         };
         let (mut operands, mut rest) = (Vec::new(), body);
@@ -194,8 +197,9 @@ impl Planner<'_> {
                 )));
             }
         };
-        let keys = relation.columns.iter().map(|column| Ok(group_key(column.value.clone())?.expr));
-        relation.plan = aggregate(relation.plan, keys.collect::<Planned<_>>()?, Vec::new())?;
+        relation.columns.iter().try_for_each(|column| check_groupable(&column.value.kind))?;
+        let keys = columns_of(&relation.plan);
+        relation.plan = group(relation.plan, keys, Vec::new())?;
         Ok(relation)
     }
 

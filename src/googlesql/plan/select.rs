@@ -1,6 +1,7 @@
 //! One SELECT, in the order that its clauses take effect.
 
-use datafusion::logical_expr::{Expr, GroupingSet, LogicalPlan, Operator, ident};
+use datafusion::functions_aggregate::count::count;
+use datafusion::logical_expr::{Expr, GroupingSet, LogicalPlan, Operator, ident, lit};
 use datafusion::sql::sqlparser::ast::{
     self, BinaryOperator, GroupByExpr, OrderByExpr, SelectItem,
     SelectItemQualifiedWildcardKind as Qualifier, ValueTableMode,
@@ -9,15 +10,16 @@ use itertools::Itertools;
 
 use super::expr::{implicit_name, operands};
 use super::nodes::{
-    aggregate, contains, extend, filter, find, is_aggregate, is_window, project, replace,
+    contains, extend, filter, find, group, is_aggregate, is_window, project, replace,
 };
 use super::query::by_position;
 use super::scope::{Env, Named, as_struct, pick};
 use super::{Planner, Relation};
 use crate::googlesql::functions::aggregate::SortKey;
-use crate::googlesql::functions::compare::{all, group_key};
+use crate::googlesql::functions::compare::{all, check_groupable, guarded};
 use crate::googlesql::limits;
 use crate::googlesql::mistake::{Mistake, Planned, refuse};
+use crate::googlesql::simplify::use_time_ranges;
 use crate::googlesql::typed::Typed;
 
 pub(super) fn refuse_aggregates(expr: &Expr, clause: &str) -> Planned<()> {
@@ -149,7 +151,7 @@ impl Planner<'_> {
             return Ok(plan);
         };
         let plan = self.attach(plan, [&mut condition])?;
-        Ok(filter(plan, condition)?)
+        Ok(filter(plan, use_time_ranges(condition)?)?)
     }
 
     /// Conditions with no subquery go first, so that a subquery is run for as few rows as can be.
@@ -172,7 +174,7 @@ impl Planner<'_> {
                 .push(condition);
         }
         let joined = |conditions: Vec<Expr>| {
-            (!conditions.is_empty()).then(|| all(Operator::And, conditions))
+            (!conditions.is_empty()).then(|| all(Operator::And, guarded(Operator::And, conditions)))
         };
         plan = self.keep(plan, joined(plain))?;
         for membership in memberships {
@@ -260,7 +262,8 @@ impl Planner<'_> {
         let mut keys = Vec::new();
         let mut add = |value: Typed| -> Planned<usize> {
             refuse_aggregates(&value.expr, "GROUP BY")?;
-            let key = group_key(value)?.expr;
+            check_groupable(&value.kind)?;
+            let key = value.expr;
             Ok(keys.iter().position(|known| *known == key).unwrap_or_else(|| {
                 keys.push(key);
                 keys.len() - 1
@@ -379,14 +382,15 @@ impl Planner<'_> {
             None => keys.to_vec(),
         };
         let mut calls = calls.to_vec();
-        if keys.is_empty() && calls.is_empty() {
-            calls.push(
-                datafusion::functions_aggregate::count::count_all()
-                    .unalias()
-                    .alias(self.fresh("aggregate")),
-            );
+        let rows = self.fresh("rows");
+        if keys.is_empty() && calls.is_empty() || grouping.sets.is_some() {
+            calls.push(count(lit(1_i64)).alias(&rows));
         }
-        let plan = aggregate(plan, keys, calls)?;
+        let mut plan = group(plan, keys, calls)?;
+        if grouping.sets.is_some() {
+            // With no rows there is no grand total either.
+            plan = filter(plan, ident(rows).gt(lit(0_i64)))?;
+        }
 
         for expr in exprs {
             let is_constant = |part: &Expr| matches!(part, Expr::Literal(..));
@@ -419,7 +423,7 @@ impl Planner<'_> {
         let mut computed: Vec<(Expr, String)> = Vec::new();
         for column in columns.iter_mut() {
             if distinct {
-                group_key(column.value.clone())?;
+                check_groupable(&column.value.kind)?;
             }
             let name = self.fresh(column.name.as_deref().unwrap_or("column"));
             // A literal stays one, since a UNION may yet give it another type.
@@ -458,7 +462,7 @@ impl Planner<'_> {
         let keys = Vec::from_iter(computed.iter().map(|(_, name)| ident(name)));
         let plan =
             project(plan, computed.into_iter().map(|(expr, name)| expr.alias(name)).collect())?;
-        Ok(if distinct { aggregate(plan, keys, Vec::new())? } else { plan })
+        Ok(if distinct { group(plan, keys, Vec::new())? } else { plan })
     }
 }
 

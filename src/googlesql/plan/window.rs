@@ -15,9 +15,8 @@ use super::Planner;
 use super::nodes::{find, is_window, replace};
 use super::scope::Env;
 use crate::googlesql::functions::aggregate::{Over, SortKey};
-use crate::googlesql::functions::compare::{group_key, order_key};
+use crate::googlesql::functions::compare::group_key;
 use crate::googlesql::mistake::{Mistake, Planned, refuse};
-use crate::googlesql::types::Type;
 
 /// A window, with what it takes from any that it names. A window can name only earlier ones.
 fn inherited(spec: &WindowSpec, earlier: &[NamedWindowDefinition]) -> Planned<WindowSpec> {
@@ -57,10 +56,7 @@ impl Planner<'_> {
             WindowType::WindowSpec(spec) => inherited(spec, env.windows)?,
         };
         let partition =
-            self.exprs(&spec.partition_by, env)?.into_iter().map(|key| match key.kind {
-                Type::Float64 => order_key(key),
-                _ => Ok(group_key(key)?.expr),
-            });
+            self.exprs(&spec.partition_by, env)?.into_iter().map(|key| Ok(group_key(key)?.expr));
         let keys = self.sort_keys(&spec.order_by, &[], env)?;
         let frame = match &spec.window_frame {
             Some(frame) => self.frame(frame, &keys, env)?,

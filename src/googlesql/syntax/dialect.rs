@@ -114,7 +114,8 @@ impl Dialect for GoogleSql {
         ]) {
             Expr::IsNotDistinctFrom
         } else {
-            return None;
+            return is_list_in_parentheses(parser, parser.peek_keyword(Keyword::NOT))
+                .then(|| in_list(parser, left));
         };
         Some(
             parser
@@ -174,7 +175,49 @@ impl Dialect for GoogleSql {
 
 fn call(parser: &mut Parser) -> Parsed {
     let name = parser.parse_identifier()?;
-    parser.parse_function(ObjectName::from(vec![name]))
+    let mut call = parser.parse_function(ObjectName::from(vec![name]))?;
+    // In `LAST_VALUE(f(x) IGNORE NULLS)`, sqlparser gives the two words to `f`.
+    if let Expr::Function(function) = &mut call
+        && function.over.is_none()
+        && function.null_treatment.take().is_some()
+    {
+        parser.prev_token();
+        parser.prev_token();
+    }
+    Ok(call)
+}
+
+/// Whether `IN ((...), ...` or the like comes next, which sqlparser would take for a subquery.
+fn is_list_in_parentheses(parser: &Parser, negated: bool) -> bool {
+    let mut tokens = (parser.index()..)
+        .map(|index| &parser.token_at(index).token)
+        .filter(|token| !matches!(token, Token::Whitespace(_)));
+    let is = |token: Option<&Token>, keywords: &[Keyword]| matches!(token, Some(Token::Word(word)) if keywords.contains(&word.keyword));
+    if !is(tokens.nth(negated.into()), &[Keyword::IN])
+        || tokens.by_ref().take(2).any(|token| *token != Token::LParen)
+    {
+        return false;
+    }
+    let mut depth = 1;
+    let _ = tokens.find(|token| {
+        depth += i32::from(**token == Token::LParen) - i32::from(**token == Token::RParen);
+        depth == 0 || **token == Token::EOF
+    });
+    let after = tokens.next();
+    after != Some(&Token::RParen)
+        && !is(
+            after,
+            &[Keyword::UNION, Keyword::INTERSECT, Keyword::EXCEPT, Keyword::ORDER, Keyword::LIMIT],
+        )
+}
+
+fn in_list(parser: &mut Parser, value: &Expr) -> Parsed {
+    let negated = parser.parse_keyword(Keyword::NOT);
+    parser.expect_keyword_is(Keyword::IN)?;
+    parser.expect_token(&Token::LParen)?;
+    let list = parser.parse_comma_separated(Parser::parse_expr)?;
+    parser.expect_token(&Token::RParen)?;
+    Ok(Expr::InList { expr: Box::new(value.clone()), list, negated })
 }
 
 /// Parsed here because, after an error, sqlparser would parse it again as a call, at every depth.

@@ -95,7 +95,10 @@ fn check_shape(tokens: &[TokenWithSpan]) -> Planned<()> {
         let depth = levels.len();
         let (operators, set_operations) = &mut levels[depth - 1];
         match &token.token {
-            Token::LParen | Token::LBracket => levels.push((0, 0)),
+            Token::LParen | Token::LBracket => {
+                *operators += usize::from(token.token == Token::LBracket);
+                levels.push((0, 0));
+            }
             Token::RParen | Token::RBracket if depth > 1 => drop(levels.pop()),
             Token::SemiColon => (*operators, *set_operations) = (0, 0),
             Token::Comma => *operators = 0,

@@ -60,8 +60,8 @@ pub(super) const FUNCTIONS: &[Function] = &[
     ("CURRENT_DATE", &[&[Optional, STRING]], |call| current(call, Type::Date)),
     ("CURRENT_DATETIME", &[&[Optional, STRING]], |call| current(call, Type::DateTime)),
     ("CURRENT_TIME", &[&[Optional, STRING]], |call| current(call, Type::Time)),
-    ("DATE", &[&[STRING]], |call| super::cast(call.args[0].clone(), &Type::Date, call.traits.safe)),
     ("DATE", &[ZONED, &[Date], &[DateTime]], |call| convert(call, Type::Date)),
+    ("DATE", &[&[STRING]], |call| super::cast(call.args[0].clone(), &Type::Date, call.traits.safe)),
     ("DATE", &[&[Int64, Int64, Int64]], |call| call.rows(Type::Date, |row| Ok(date(row)?.into()))),
     ("DATETIME", &[&[STRING]], |call| {
         super::cast(call.args[0].clone(), &Type::DateTime, call.traits.safe)
@@ -417,7 +417,7 @@ fn format(call: Call) -> Planned<Typed> {
 }
 
 fn parse(call: Call, kind: Type) -> Planned<Typed> {
-    call.rows(kind.clone(), move |row| {
+    call.partial().rows(kind.clone(), move |row| {
         Ok(text::parse(row[0].text(), row[1].text(), &kind, &zone_in(row, 2)?)?.into())
     })
 }

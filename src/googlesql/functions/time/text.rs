@@ -117,9 +117,9 @@ pub(in crate::googlesql) fn parse_canonical(
         (_, "") => keep(time, kind),
         (Type::Timestamp, "Z" | "z") if has_clock && zone.is_none() => time,
         (Type::Timestamp, named) if has_clock && zone.is_none() => {
-            let named =
-                named.strip_prefix(' ').or(named.starts_with(['+', '-']).then_some(named))?;
-            Zone::try_parse(named)?.instant(time)
+            // An offset follows at once, and a name after a space.
+            let zone = named.strip_prefix(' ').filter(|name| !name.starts_with(['+', '-']));
+            Zone::try_parse(zone.or(named.starts_with(['+', '-']).then_some(named))?)?.instant(time)
         }
         _ => return None,
     };
@@ -173,7 +173,7 @@ pub(super) fn format(mut pattern: &str, time: i64, kind: &Type, zone: &Zone) -> 
             ("t", _) => write!(text, "\t"),
             ("Y", _) if has_date => write!(text, "{}", local.year()),
             ("E4Y", _) if has_date => write!(text, "{:04}", local.year()),
-            ("F", _) if has_date => write!(text, "{}{}", local.year(), local.format("-%m-%d")),
+            ("F", _) if has_date => write!(text, "{}", local.format("%F")),
             ("Q", _) if has_date => write!(text, "{}", local.quarter()),
             ("c", _) if has_date && has_clock => {
                 write!(text, "{}{}", local.format("%a %b %e %T "), local.year())
