@@ -26,3 +26,11 @@ pub(super) const STRING_BYTES: usize = 1 << 20;
 
 /// Bytes that a function may return for one batch of rows.
 pub(super) const BATCH_BYTES: usize = 1 << 30;
+
+/// DataFusion grows the stack as it walks a plan, but not within such steps as naming an expression.
+/// This has it keep enough in hand for one of [`DEPTH`] levels.
+pub(super) fn reserve_stack() {
+    let reserve = DEPTH * if cfg!(debug_assertions) { 16 << 10 } else { 3 << 10 };
+    recursive::set_minimum_stack_size(recursive::get_minimum_stack_size().max(reserve));
+    recursive::set_stack_allocation_size(recursive::get_stack_allocation_size().max(4 * reserve));
+}

@@ -14,6 +14,7 @@ use datafusion::logical_expr::{LogicalPlanBuilder, lit};
 use datafusion::sql::sqlparser::ast::{self, Ident, Visit, visit_relations};
 
 use super::definitions::{Definitions, TemporaryTable, memory_table};
+use super::limits;
 use super::mistake::{Mistake, Planned, refuse};
 use super::plan::{Output, Planner, ResolvedTable, ResolvedTables};
 use super::syntax::{self, Action, Existing, FunctionBody, Statement};
@@ -50,6 +51,7 @@ enum Step {
 impl Script {
     /// Nothing runs unless the whole script parses.
     pub(crate) fn parse(sql: &str) -> crate::Result<Self> {
+        limits::reserve_stack();
         let statements = syntax::parse_script(sql).map_err(|mistake| mistake.against(sql))?;
         Ok(Self {
             sql: sql.to_owned(),

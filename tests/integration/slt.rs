@@ -29,7 +29,7 @@ impl AsyncDB for Database {
         let batches = async { Ok(self.0.sql(&with_tables(sql)).await?.collect().await?) }.await;
         // An error that a case expects must not be met by a bug.
         let batches: Vec<_> = batches.inspect_err(|error: &Error| {
-            assert!(!error.to_string().contains("Internal"), "{sql}\n{error}")
+            assert!(!error.to_string().contains("Internal error"), "{sql}\n{error}")
         })?;
         let rows = batches.iter().flat_map(|batch| {
             (0..batch.num_rows())

@@ -18,7 +18,9 @@ VIEWS = {"changes": "RESERVATION_CHANGES", "failovers": "FAILOVER_HISTORY"}
 
 
 def ours(program, store, sql):
-    sql = with_tables(sql, lambda name: f"SELECT * FROM `region-*`.INFORMATION_SCHEMA.{VIEWS[name]}")
+    sql = with_tables(
+        sql, lambda name: f"SELECT * FROM `region-*`.INFORMATION_SCHEMA.{VIEWS[name]}"
+    )
     command = [program, "sql", "--store", store, "--retention", "off", "--format", "arrow", sql]
     ran = subprocess.run(command, capture_output=True, timeout=120, check=False)
     if ran.returncode != 0:
@@ -40,7 +42,9 @@ def compare(reference, program, store, sql):
         found = ours(program, store, sql)
     except Refused as refusal:
         is_bug = "panicked" in str(refusal) or "Internal" in str(refusal)
-        return ("both fail", None) if expected is None and not is_bug else ("MISMATCH", str(refusal))
+        return (
+            ("both fail", None) if expected is None and not is_bug else ("MISMATCH", str(refusal))
+        )
     if expected is None:
         # An engine need not compute a value that the answer does not depend on.
         return "only the reference fails", None

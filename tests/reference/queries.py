@@ -155,7 +155,9 @@ class Generator:
 
     def window(self, kind, scope):
         strings = [text for own, text in scope if own == "string"]
-        partition = f"PARTITION BY {self.random.choice(strings)} " if strings and self.chance(0.7) else ""
+        partition = (
+            f"PARTITION BY {self.random.choice(strings)} " if strings and self.chance(0.7) else ""
+        )
         ordered = f"{partition}ORDER BY {self.order(scope)}"
         if kind == "int" and self.chance(0.3):
             return f"{self.fill('{ROW_NUMBER|RANK|DENSE_RANK}(); NTILE(3)', scope, 0)} OVER ({ordered})"
@@ -177,7 +179,11 @@ class Generator:
         else:
             kind = self.random.choice(["string", "int"])
             array, own = self.expr(kind + "s", scope, depth - 1), [(kind, element)]
-        return f"UNNEST({array}) {element} WITH OFFSET {offset}", [*own, ("int", offset), ("key", offset)]
+        return f"UNNEST({array}) {element} WITH OFFSET {offset}", [
+            *own,
+            ("int", offset),
+            ("key", offset),
+        ]
 
     def table(self, depth):
         alias = self.name("t")
@@ -186,7 +192,9 @@ class Generator:
             return f"({sql}) {alias}", [(kind, f"{alias}.{name}") for kind, name in columns]
         name = self.random.choice(["changes", "changes", "failovers"])
         columns = TABLES[name].items()
-        return f"{name} {alias}", [(k, f"{alias}.{c}") for k, names in columns for c in names.split()]
+        return f"{name} {alias}", [
+            (k, f"{alias}.{c}") for k, names in columns for c in names.split()
+        ]
 
     def subquery(self, kind, outer, depth):
         source, own = self.unnest(outer, depth) if self.chance(0.6) else self.table(1)
@@ -198,7 +206,9 @@ class Generator:
             within = f"{test} (SELECT {self.expr(member, scope, 1)} {rest}))"
             return within if self.chance(0.5) else f"EXISTS (SELECT 1 {rest})"
         if kind == "strings":
-            return f"ARRAY(SELECT {self.expr('string', scope, 1)} {rest} ORDER BY {self.order(own)})"
+            return (
+                f"ARRAY(SELECT {self.expr('string', scope, 1)} {rest} ORDER BY {self.order(own)})"
+            )
         if self.chance(0.5):
             return f"(SELECT {self.aggregate(kind, own, 1)} {rest})"
         return f"(SELECT {self.expr(kind, scope, 1)} {rest} ORDER BY {self.order(own)} LIMIT 1)"
@@ -225,19 +235,30 @@ class Generator:
         kinds = self.random.choices([*SCALARS, "strings"], k=self.random.randint(1, 3))
         shape = self.random.choice(["rows", "rows", "groups", "windows", "distinct"])
         if shape == "groups":
-            keys = [(k, self.expr(k, scope, 1)) for k in self.random.sample(SCALARS, self.random.randint(1, 2))]
+            keys = [
+                (k, self.expr(k, scope, 1))
+                for k in self.random.sample(SCALARS, self.random.randint(1, 2))
+            ]
             values = [(kind, self.aggregate(kind, scope, 2)) for kind in kinds]
             rest = " GROUP BY " + ", ".join(str(place + 1) for place in range(len(keys)))
             rest += f" HAVING {self.aggregate('int', scope, 1)} > 1" * self.chance(0.2)
         elif shape == "distinct":
-            keys, values, rest = [(k, self.expr(k, scope, 2)) for k in kinds if k in SCALARS], [], ""
+            keys, values, rest = (
+                [(k, self.expr(k, scope, 2)) for k in kinds if k in SCALARS],
+                [],
+                "",
+            )
             keys = keys or [("int", "1")]
         else:
             keys, rest = [entry for entry in scope if entry[0] == "key"], ""
             is_window = shape == "windows"
-            value = lambda k: self.window(k, scope) if is_window and k in SCALARS else self.expr(k, scope, 3)
+            value = lambda k: (
+                self.window(k, scope) if is_window and k in SCALARS else self.expr(k, scope, 3)
+            )
             values = [(kind, value(kind)) for kind in kinds]
-            rest += f" QUALIFY {self.window('int', scope)} {self.random.choice('=<>')} 1" * (is_window and self.chance(0.3))
+            rest += f" QUALIFY {self.window('int', scope)} {self.random.choice('=<>')} 1" * (
+                is_window and self.chance(0.3)
+            )
         named = [(kind, text, self.name("c")) for kind, text in keys + values]
         columns = [(kind, name) for kind, _, name in named if kind != "key"]
         columns += [("key", name) for _, _, name in named[: len(keys)]]
@@ -252,6 +273,11 @@ class Generator:
             return self.select(2)[0]
         kinds = self.random.sample(SCALARS, 2)
         sides = [self.source(1) for _ in range(2)]
-        selects = [f"SELECT {', '.join(self.expr(k, scope, 1) for k in kinds)} FROM {source}" for source, scope in sides]
-        operator = self.random.choice(["UNION ALL", "UNION DISTINCT", "INTERSECT DISTINCT", "EXCEPT DISTINCT"])
+        selects = [
+            f"SELECT {', '.join(self.expr(k, scope, 1) for k in kinds)} FROM {source}"
+            for source, scope in sides
+        ]
+        operator = self.random.choice(
+            ["UNION ALL", "UNION DISTINCT", "INTERSECT DISTINCT", "EXCEPT DISTINCT"]
+        )
         return f" {operator} ".join(selects)

@@ -79,7 +79,9 @@ def show(value):
         case bytes():
             return "0x" + value.hex()
         case datetime.datetime():
-            return value.replace(tzinfo=None).isoformat("T", "microseconds") + "Z" * bool(value.tzinfo)
+            return value.replace(tzinfo=None).isoformat("T", "microseconds") + "Z" * bool(
+                value.tzinfo
+            )
         case datetime.time():
             return value.isoformat("microseconds")
         case datetime.date():

@@ -291,13 +291,14 @@ impl Planner<'_> {
         interval: &ast::Interval,
         env: Env,
     ) -> Planned<(Typed, time::Part)> {
+        let part = interval_part(interval)?;
         let count = self.expr(&interval.value, env)?;
         let count = if count.is_literal && count.kind == Type::String {
             functions::cast(count, &Type::Int64, false)?.folded()?
         } else {
             count
         };
-        Ok((count, interval_part(interval)?))
+        Ok((count, part))
     }
 
     fn unary(&self, operator: &UnaryOperator, operand: &ast::Expr, env: Env) -> Planned<Typed> {

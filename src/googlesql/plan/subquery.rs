@@ -8,12 +8,13 @@ use std::sync::Arc;
 use datafusion::common::Spans;
 use datafusion::functions_aggregate::count::count_udaf;
 use datafusion::logical_expr::{
-    Expr, JoinType, LogicalPlan, LogicalPlanBuilder, Operator, Subquery, ident, lit,
+    Expr, JoinType, LogicalPlan, LogicalPlanBuilder, Operator, Subquery, ident, lit, try_cast,
 };
 use datafusion::sql::sqlparser::ast::{self, GroupByExpr, SetExpr};
 
 use super::nodes::{
-    aggregate, contains, find, is_aggregate, is_window, join, plan_contains, project, replace,
+    aggregate, columns_of, contains, find, is_aggregate, is_window, join, plan_contains, project,
+    replace,
 };
 use super::query::order_by;
 use super::scope::{Env, Outer, Scope};
@@ -324,8 +325,12 @@ impl Planner<'_> {
             if stand_in.args.is_empty()
                 && !plan_contains(&pending.plan, |part| matches!(part, Expr::Placeholder(_)))
             {
+                // DataFusion overlooks that with no row the value is NULL. A TRY_CAST may be NULL.
+                let kind = pending.plan.schema().field(0).data_type().clone();
+                let nullable = try_cast(columns_of(&pending.plan).remove(0), kind);
+                let nullable = vec![nullable.alias(self.fresh("subquery"))];
                 value = Expr::ScalarSubquery(Subquery {
-                    subquery: Arc::new(pending.plan),
+                    subquery: Arc::new(project(pending.plan, nullable)?),
                     outer_ref_columns: Vec::new(),
                     spans: Spans::new(),
                 });

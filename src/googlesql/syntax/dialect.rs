@@ -135,14 +135,21 @@ impl Dialect for GoogleSql {
             }));
         }
         let Token::Word(word) = &parser.peek_token_ref().token else {
-            return None;
+            let is_query = after_inner_parentheses(ahead(parser)).is_some_and(continues_a_query);
+            return is_query.then(|| subquery(parser));
         };
         match (word.keyword, &parser.peek_nth_token_ref(1).token) {
             (Keyword::ARRAY, Token::Lt) => Some(typed_array(parser)),
             (Keyword::EXTRACT, _) => Some(extract(parser)),
             (Keyword::INTERVAL, _) => Some(interval(parser)),
-            (Keyword::CAST, _) => Some(cast(parser, CastKind::Cast)),
-            (Keyword::SAFE_CAST, Token::LParen) => Some(cast(parser, CastKind::SafeCast)),
+            (Keyword::NOT, _) => Some(after_keyword(parser, Parser::parse_not)),
+            (Keyword::CASE, _) => Some(after_keyword(parser, Parser::parse_case_expr)),
+            (Keyword::CAST, _) => {
+                Some(after_keyword(parser, |rest| rest.parse_cast_expr(CastKind::Cast)))
+            }
+            (Keyword::SAFE_CAST, Token::LParen) => {
+                Some(after_keyword(parser, |rest| rest.parse_cast_expr(CastKind::SafeCast)))
+            }
             (
                 Keyword::IF
                 | Keyword::LEFT
@@ -154,10 +161,8 @@ impl Dialect for GoogleSql {
             ) => Some(call(parser)),
             (
                 Keyword::ARRAY
-                | Keyword::CASE
                 | Keyword::EXISTS
                 | Keyword::FALSE
-                | Keyword::NOT
                 | Keyword::NULL
                 | Keyword::STRUCT
                 | Keyword::TRUE,
@@ -187,28 +192,44 @@ fn call(parser: &mut Parser) -> Parsed {
     Ok(call)
 }
 
-/// Whether `IN ((...), ...` or the like comes next, which sqlparser would take for a subquery.
-fn is_list_in_parentheses(parser: &Parser, negated: bool) -> bool {
-    let mut tokens = (parser.index()..)
-        .map(|index| &parser.token_at(index).token)
-        .filter(|token| !matches!(token, Token::Whitespace(_)));
-    let is = |token: Option<&Token>, keywords: &[Keyword]| matches!(token, Some(Token::Word(word)) if keywords.contains(&word.keyword));
-    if !is(tokens.nth(negated.into()), &[Keyword::IN])
-        || tokens.by_ref().take(2).any(|token| *token != Token::LParen)
-    {
-        return false;
+/// The tokens that are left, less spaces.
+fn ahead<'a>(parser: &'a Parser) -> impl Iterator<Item = &'a Token> {
+    let tokens = (parser.index()..).map(|index| &parser.token_at(index).token);
+    tokens.filter(|token| !matches!(token, Token::Whitespace(_)))
+}
+
+/// If `tokens` begin with `((...)`, the token after that.
+fn after_inner_parentheses<'a>(mut tokens: impl Iterator<Item = &'a Token>) -> Option<&'a Token> {
+    if tokens.by_ref().take(2).any(|token| *token != Token::LParen) {
+        return None;
     }
     let mut depth = 1;
-    let _ = tokens.find(|token| {
+    tokens.find(|token| {
         depth += i32::from(**token == Token::LParen) - i32::from(**token == Token::RParen);
         depth == 0 || **token == Token::EOF
-    });
-    let after = tokens.next();
-    after != Some(&Token::RParen)
-        && !is(
-            after,
-            &[Keyword::UNION, Keyword::INTERSECT, Keyword::EXCEPT, Keyword::ORDER, Keyword::LIMIT],
-        )
+    })?;
+    tokens.next()
+}
+
+fn continues_a_query(token: &Token) -> bool {
+    use Keyword::{EXCEPT, INTERSECT, LIMIT, ORDER, UNION};
+    matches!(token, Token::Word(word) if [UNION, INTERSECT, EXCEPT, ORDER, LIMIT].contains(&word.keyword))
+}
+
+/// Whether `IN ((...), ...` or the like comes next, which sqlparser would take for a subquery.
+fn is_list_in_parentheses(parser: &Parser, negated: bool) -> bool {
+    let mut tokens = ahead(parser).skip(negated.into());
+    matches!(tokens.next(), Some(Token::Word(word)) if word.keyword == Keyword::IN)
+        && after_inner_parentheses(tokens)
+            .is_some_and(|token| *token != Token::RParen && !continues_a_query(token))
+}
+
+/// `((SELECT ...) UNION ...)`, which sqlparser would take for an expression.
+fn subquery(parser: &mut Parser) -> Parsed {
+    parser.expect_token(&Token::LParen)?;
+    let query = parser.parse_query()?;
+    parser.expect_token(&Token::RParen)?;
+    Ok(Expr::Subquery(query))
 }
 
 fn in_list(parser: &mut Parser, value: &Expr) -> Parsed {
@@ -220,10 +241,11 @@ fn in_list(parser: &mut Parser, value: &Expr) -> Parsed {
     Ok(Expr::InList { expr: Box::new(value.clone()), list, negated })
 }
 
-/// Parsed here because, after an error, sqlparser would parse it again as a call, at every depth.
-fn cast(parser: &mut Parser, kind: CastKind) -> Parsed {
+/// Left to itself, sqlparser would hide an error here: it tries again with the keyword as a name, at
+/// every depth.
+fn after_keyword<'a>(parser: &mut Parser<'a>, rest: fn(&mut Parser<'a>) -> Parsed) -> Parsed {
     parser.advance_token();
-    parser.parse_cast_expr(kind)
+    rest(parser)
 }
 
 /// `ARRAY<T>[...]`, as a cast of the elements.
