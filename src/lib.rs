@@ -58,7 +58,7 @@ pub use crate::error::{Error, InputError, Result, SqlError};
 pub use crate::generate::Generator;
 pub use crate::googlesql::function_names;
 pub use crate::import::Import;
-pub use crate::provider::{Access, Catalog, Policy, Retention};
+pub use crate::provider::{Access, Catalog, Optimizations, Policy, Retention};
 pub use crate::session::{Outcome, Script, Session};
 pub use crate::store::{Commit, Holding, Imported, RowCounts, Status, Store};
 

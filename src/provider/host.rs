@@ -6,10 +6,11 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use datafusion::catalog::{CatalogProvider, CatalogProviderList, SchemaProvider, TableProvider};
 use datafusion::error::Result as DataFusionResult;
+use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::TableType;
 use datafusion::prelude::SessionContext;
 
-use super::Catalog;
+use super::{Catalog, with_rules};
 use crate::error::{Error, Result};
 use crate::views::{self, View, region};
 
@@ -23,6 +24,10 @@ impl Catalog {
     /// `"my-project"."region-*".failover_history` and `slotlog.reservation_changes`. Projects that
     /// are imported later appear by themselves. A catalog of the host's own hides a project of the
     /// same name.
+    ///
+    /// It also adds slotlog's [optimizer rules](crate::Optimizations).
+    /// DataFusion forgets prepared statements when it takes a rule, so call
+    /// this before any `PREPARE`.
     pub fn register(&self, context: &SessionContext) -> Result<()> {
         let state = context.state();
         let default_name = &state.config_options().catalog.default_catalog;
@@ -47,7 +52,17 @@ impl Catalog {
             catalog: self.clone(),
             host: Arc::clone(host),
         }));
+
+        self.cache_within(&state);
+
+        // A context takes a physical rule only through a new state.
+        let engine = with_rules(SessionStateBuilder::new_from_existing(context.state()));
+        *context.state_ref().write() = engine.with_session_id(context.session_id()).build();
         Ok(())
+    }
+
+    pub(crate) fn cache_within(&self, engine: &SessionState) {
+        self.store.cache_within(&engine.runtime_env().memory_pool);
     }
 }
 

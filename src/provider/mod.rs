@@ -3,6 +3,7 @@
 mod access;
 mod catalog;
 mod host;
+mod rules;
 mod scan;
 mod statement;
 mod table;
@@ -10,4 +11,6 @@ mod table;
 pub use access::{Access, Policy};
 pub use catalog::{Catalog, Retention};
 pub(crate) use host::ARCHIVE_SCHEMA;
+pub use rules::Optimizations;
+pub(crate) use rules::with_rules;
 pub(crate) use statement::Statement;

@@ -10,7 +10,7 @@ use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 
-use super::scan::{Columns, Scan, ScanExec, Visible, literals};
+use super::scan::{Columns, Pipeline, Scan, ScanExec, Visible, literals};
 use super::{Catalog, Retention};
 use crate::views::{PROJECT, View};
 
@@ -115,6 +115,6 @@ impl TableProvider for ViewTable {
             projection.cloned().unwrap_or_else(|| (0..schema.fields().len()).collect());
         let outputs = projection.iter().map(|&column| columns.column(column)).collect();
         let schema = Arc::new(schema.project(&projection)?);
-        Ok(Arc::new(ScanExec::try_new(Arc::new(scan), outputs, schema, limit)?))
+        ScanExec::of_rows(Pipeline::new(scan, outputs, schema, limit))
     }
 }

@@ -7,6 +7,8 @@ use std::sync::Arc;
 
 use datafusion::common::ScalarValue;
 use datafusion::dataframe::DataFrame;
+use datafusion::execution::memory_pool::FairSpillPool;
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::LogicalPlanBuilder;
 use datafusion::optimizer::{Optimizer, OptimizerRule};
@@ -15,7 +17,7 @@ use datafusion::prelude::{SessionConfig, SessionContext};
 use self::tables::Tables;
 use crate::error::Result;
 use crate::googlesql::{self, Definitions};
-use crate::provider::{Catalog, Statement};
+use crate::provider::{Catalog, Optimizations, Statement, with_rules};
 use crate::views::View;
 
 /// Enough for a batch to be one of the store's blocks, uncut.
@@ -62,6 +64,19 @@ impl Session {
         )
     }
 
+    /// A session whose queries, with the store's cache, take about `bytes` of memory at most. Large
+    /// sorts, groups and joins spill to the system's temporary folder; what cannot spill fails.
+    pub fn with_memory_limit(catalog: Catalog, bytes: usize) -> Result<Self> {
+        let switches =
+            Optimizations { largest_hash_join: Some(bytes / 8), ..Optimizations::default() };
+        let config = SessionConfig::new().with_option_extension(switches);
+        // The pool is told of what operators hold, but not of the batches that pass between them.
+        let pool = Arc::new(FairSpillPool::new(bytes / 3 * 2));
+        let runtime = RuntimeEnvBuilder::new().with_memory_pool(pool).build_arc()?;
+        let engine = SessionStateBuilder::new().with_config(config).with_runtime_env(runtime);
+        Ok(Self::on(catalog, None, engine, &Optimizer::new().rules))
+    }
+
     /// A session on a host's engine. It can read the host's tables, uses its memory pool and its
     /// settings as they are now, and changes nothing of it.
     pub fn with_context(catalog: Catalog, context: &SessionContext) -> Self {
@@ -78,11 +93,22 @@ impl Session {
     fn on(
         catalog: Catalog,
         host: Option<SessionContext>,
-        engine: SessionStateBuilder,
+        mut engine: SessionStateBuilder,
         rules: &[Arc<dyn OptimizerRule + Send + Sync>],
     ) -> Self {
-        let state = engine.with_optimizer_rules(googlesql::optimizer_rules(rules)).build();
+        // DataFusion's two planners disagree on whether `x IS TRUE` can be NULL.
+        let options = engine.config().get_or_insert_default().options_mut();
+        options.execution.skip_physical_aggregate_schema_check = true;
+        let state =
+            with_rules(engine).with_optimizer_rules(googlesql::optimizer_rules(rules)).build();
+        catalog.cache_within(&state);
         Self { catalog, host, state, definitions: Definitions::default() }
+    }
+
+    /// Changes one of DataFusion's settings, or one of the [`Optimizations`],
+    /// for this session.
+    pub fn set_option(&mut self, key: &str, value: &str) -> Result<()> {
+        Ok(self.state.config_mut().options_mut().set(key, value)?)
     }
 
     /// Gives `@name` a value.

@@ -2,6 +2,7 @@
 
 use datafusion::arrow::array::ArrayRef;
 use datafusion::execution::cache::lru_queue::LruQueue;
+use datafusion::execution::memory_pool::MemoryReservation;
 use parking_lot::Mutex;
 
 use super::index::RunColumn;
@@ -20,43 +21,61 @@ pub(super) struct Decoded {
     pub values: ArrayRef,
 }
 
-pub(super) struct Cache {
-    limit: usize,
-    state: Mutex<State>,
+impl Decoded {
+    fn bytes(&self) -> usize {
+        self.values.get_array_memory_size()
+    }
 }
+
+pub(super) struct Cache(Mutex<State>);
 
 struct State {
     entries: LruQueue<Key, Decoded>,
     bytes: usize,
+    limit: usize,
+    reservation: Option<MemoryReservation>,
 }
 
 impl Cache {
     pub(super) fn new(limit: usize) -> Self {
-        let state = Mutex::new(State { entries: LruQueue::new(), bytes: 0 });
-        Self { limit, state }
+        Self(Mutex::new(State { entries: LruQueue::new(), bytes: 0, limit, reservation: None }))
+    }
+
+    /// From now on, holds no more than `limit`, nor than the reservation can grow to.
+    pub(super) fn restrict(&self, limit: usize, reservation: MemoryReservation) {
+        let mut state = self.0.lock();
+        (state.limit, state.reservation) = (limit, Some(reservation));
+        state.evict();
     }
 
     pub(super) fn get(&self, key: Key) -> Option<Decoded> {
-        self.state.lock().entries.get(&key).cloned()
+        self.0.lock().entries.get(&key).cloned()
     }
 
     pub(super) fn put(&self, key: Key, decoded: Decoded) {
-        let size = |decoded: &Decoded| decoded.values.get_array_memory_size();
-        let mut state = self.state.lock();
-        state.bytes += size(&decoded);
+        let mut state = self.0.lock();
+        state.bytes += decoded.bytes();
         if let Some(replaced) = state.entries.put(key, decoded) {
-            state.bytes -= size(&replaced);
+            state.bytes -= replaced.bytes();
         }
-        while state.bytes > self.limit
-            && let Some((_, evicted)) = state.entries.pop()
+        state.evict();
+    }
+}
+
+impl State {
+    fn evict(&mut self) {
+        while (self.bytes > self.limit
+            || self.reservation.as_ref().is_some_and(|own| own.try_resize(self.bytes).is_err()))
+            && let Some((_, evicted)) = self.entries.pop()
         {
-            state.bytes -= size(&evicted);
+            self.bytes -= evicted.bytes();
         }
     }
 }
 
 impl std::fmt::Debug for Cache {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "Cache({} of {} bytes)", self.state.lock().bytes, self.limit)
+        let State { bytes, limit, .. } = *self.0.lock();
+        write!(f, "Cache({bytes} of {limit} bytes)")
     }
 }

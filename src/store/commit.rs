@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use super::Store;
+use super::compact::Reach;
 use super::event::{Action, Codec, Event, Series, Unit};
 use super::manifest::{Manifest, ScopeEntry, SegmentEntry};
 use super::merge::{Merger, RowCounts};
@@ -66,7 +67,11 @@ impl Store {
             let summary = format!("import: {} new, {} updated", total.new, total.updated);
             // Even an import of nothing creates the store.
             let needless = change.added.is_empty() && snapshot.manifest.number > 0;
-            if needless || self.publish(&snapshot, &change, summary).await? {
+            if needless {
+                return Ok(imported);
+            } else if self.publish(&snapshot, &change, summary).await? {
+                // The rows are safe, and the next import tries again.
+                self.compact_some(Reach::Recent).await.ok();
                 return Ok(imported);
             }
             self.discard(&change).await;

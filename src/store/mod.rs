@@ -4,6 +4,7 @@
 
 mod cache;
 mod commit;
+mod compact;
 mod event;
 mod index;
 mod manifest;
@@ -21,6 +22,7 @@ use std::sync::Arc;
 
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::error::DataFusionError;
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit, MemoryPool};
 use object_store::ObjectStore;
 use parking_lot::RwLock;
 use serde_json::value::RawValue;
@@ -122,6 +124,14 @@ impl Store {
             ..Sizes::default()
         };
         self
+    }
+
+    /// Counts the cache against `pool`, if that has a limit, and keeps it to a quarter of it.
+    pub(crate) fn cache_within(&self, pool: &Arc<dyn MemoryPool>) {
+        if let MemoryLimit::Finite(bytes) = pool.memory_limit() {
+            let reservation = MemoryConsumer::new("slotlog cache").register(pool);
+            self.shared.cache.restrict(CACHE_BYTES.min(bytes / 4), reservation);
+        }
     }
 
     pub(crate) fn sizes(&self) -> Sizes {

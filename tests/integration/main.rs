@@ -9,6 +9,7 @@ mod import;
 mod merge;
 mod names;
 mod retention;
+mod rules;
 mod scan;
 mod slt;
 mod store;

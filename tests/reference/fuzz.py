@@ -41,6 +41,8 @@ def compare(reference, program, store, sql):
     try:
         found = ours(program, store, sql)
     except Refused as refusal:
+        if "is not supported in" in str(refusal) and "ON clause" in str(refusal):
+            return "refused as documented", None
         is_bug = "panicked" in str(refusal) or "Internal" in str(refusal)
         return (
             ("both fail", None) if expected is None and not is_bug else ("MISMATCH", str(refusal))

@@ -6,6 +6,7 @@ use anyhow::Context;
 use chrono::{DateTime, Utc};
 use clap::error::ErrorKind;
 use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
+use slotlog::datafusion::prelude::SessionContext;
 use slotlog::views::View;
 use slotlog::{Access, Catalog, Policy, Retention, Store};
 
@@ -37,6 +38,8 @@ pub(crate) enum Command {
     Generate(GenerateArgs),
     /// Show what the store holds, and its recent commits
     Status,
+    /// Merge small blocks; each import does so for recent ones
+    Compact,
 }
 
 #[derive(Debug, Args)]
@@ -106,6 +109,12 @@ pub(crate) struct SqlArgs {
     pub data: Vec<PathBuf>,
     #[command(flatten)]
     pub origin: Origin,
+    /// The most memory to use, such as 500M or 2G; larger sorts and joins spill to disk
+    #[arg(long, value_name = "SIZE", value_parser = size)]
+    pub memory_limit: Option<usize>,
+    /// Change a setting of the engine, such as slotlog.read_ends=false
+    #[arg(long, value_name = "KEY=VALUE", value_parser = setting)]
+    pub set: Vec<[String; 2]>,
     /// A value for @NAME; an empty TYPE is STRING
     #[arg(long, alias = "parameter", value_name = "NAME:TYPE:VALUE", value_parser = parameter)]
     pub param: Vec<[String; 3]>,
@@ -229,4 +238,17 @@ impl Options {
         }
         Ok(catalog)
     }
+}
+
+fn setting(text: &str) -> Result<[String; 2], &'static str> {
+    let (key, value) = text.split_once('=').ok_or("expected KEY=VALUE")?;
+    Ok([key, value].map(str::to_owned))
+}
+
+fn size(text: &str) -> Result<usize, &'static str> {
+    let short = text.to_ascii_uppercase();
+    SessionContext::parse_capacity_limit("", short.trim_end_matches('B').trim_end_matches('I'))
+        .ok()
+        .filter(|&bytes| bytes > 0)
+        .ok_or("expected a size such as 500M or 2G")
 }

@@ -15,6 +15,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::Parser;
+use slotlog::Store;
 
 use self::args::{Cli, Command};
 
@@ -53,6 +54,15 @@ async fn run(Cli { command, options }: Cli) -> anyhow::Result<()> {
         Command::Sql(args) => sql::run(&options, &args).await,
         Command::Generate(args) => generate::run(&options, &args).await,
         Command::Status => status::run(&options).await,
+        Command::Compact => {
+            let merged = Store::open(options.store_folder()).await?.compact().await?;
+            say(if merged {
+                "Merged the small blocks."
+            } else {
+                "No blocks are small enough to merge."
+            });
+            Ok(())
+        }
     }
 }
 

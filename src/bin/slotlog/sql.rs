@@ -31,7 +31,13 @@ pub(crate) async fn run(options: &Options, args: &SqlArgs) -> anyhow::Result<()>
         import::import(&store, options, &args.origin, &args.data).await?;
         options.catalog(&store, Retention::Off)?
     };
-    let mut session = Session::new(catalog);
+    let mut session = match args.memory_limit {
+        Some(bytes) => Session::with_memory_limit(catalog, bytes)?,
+        None => Session::new(catalog),
+    };
+    for [key, value] in &args.set {
+        session.set_option(key, value).map_err(wrong_call)?;
+    }
     for [name, kind, value] in &args.param {
         session.parse_parameter(name, kind, value).map_err(wrong_call)?;
     }

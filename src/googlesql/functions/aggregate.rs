@@ -361,7 +361,8 @@ pub(in crate::googlesql) fn array_agg(mut call: Aggregation) -> Planned<Typed> {
             call.order.iter().map(SortKey::to_sort).collect::<Planned<_>>()?,
             filter.clone(),
         )?;
-        let any = call.apply(count_udaf(), vec![lit(true)], filter).gt(lit(0_i64));
+        // Unlike a count, this needs no row but the first.
+        let any = call.apply(min_max::max_udaf(), vec![lit(1_i64)], filter).is_not_null();
         return case(vec![(any, make_array(vec![first], None)?)], None);
     }
 

@@ -9,8 +9,8 @@ use datafusion::arrow::array::{
 };
 use datafusion::arrow::compute::concat;
 use datafusion::arrow::datatypes::DataType;
-use datafusion::common::ScalarValue;
 use datafusion::common::tree_node::TreeNode;
+use datafusion::common::{ScalarValue, exec_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::{
     ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDFImpl, Signature, TypeSignature, Volatility,
@@ -144,7 +144,7 @@ impl Default for Traits {
 }
 
 /// Whether an expression fails on some ordinary values, or on a constant, which is otherwise folded.
-pub(super) fn may_fail(expr: &Expr) -> bool {
+pub(in crate::googlesql) fn may_fail(expr: &Expr) -> bool {
     let fails = |(kernel, args): (&Kernel, &[Expr])| {
         !kernel.traits.safe
             && (kernel.traits.partial || args.iter().all(|arg| arg.as_literal().is_some()))
@@ -184,6 +184,10 @@ impl ScalarUDFImpl for Kernel {
         // With no rows there is nothing to fail on, constants included.
         if call.number_rows == 0 {
             return Ok(ColumnarValue::Array(new_empty_array(&self.returns)));
+        }
+        // The optimizer tries a predicate on untyped NULLs, and takes an error for "unknown".
+        if call.args.iter().any(|arg| arg.data_type().is_null()) {
+            return exec_err!("{} needs arguments that have types", self.name);
         }
         let constant = self.signature.volatility != Volatility::Volatile
             && call.args.iter().all(|arg| matches!(arg, ColumnarValue::Scalar(_)));

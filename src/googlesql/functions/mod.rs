@@ -29,7 +29,7 @@ use itertools::Itertools;
 
 pub(super) use self::call::Call;
 pub(super) use self::cast::{cast, from_arrow, parse_integer};
-pub(super) use self::kernel::time_range;
+pub(super) use self::kernel::{may_fail, time_range};
 use self::time::Part;
 use super::mistake::{Planned, refuse};
 use super::typed::{Typed, supertype};

@@ -18,7 +18,6 @@ use super::compare::group_key;
 use crate::googlesql::limits;
 use crate::googlesql::mistake::{Planned, refuse};
 use crate::googlesql::typed::Typed;
-use crate::googlesql::types::Type;
 
 /// APPROX_QUANTILES.
 pub(super) fn approximate(call: Aggregation) -> Planned<Typed> {

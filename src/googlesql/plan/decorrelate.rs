@@ -8,9 +8,10 @@
 use std::sync::Arc;
 
 use datafusion::functions_window::row_number::row_number_udwf;
+use datafusion::logical_expr::utils::split_conjunction;
 use datafusion::logical_expr::{
-    Expr, FetchType, JoinType, LogicalPlan, LogicalPlanBuilder, Operator, SkipType, Window,
-    binary_expr, ident, lit, when,
+    BinaryExpr, Expr, FetchType, Filter, JoinType, LogicalPlan, LogicalPlanBuilder, Operator,
+    SkipType, Window, binary_expr, ident, lit, when,
 };
 
 use super::Planner;
@@ -21,6 +22,7 @@ use super::query::union_of;
 use super::subquery::Pending;
 use crate::googlesql::functions::aggregate::Over;
 use crate::googlesql::functions::compare::all;
+use crate::googlesql::functions::may_fail;
 use crate::googlesql::mistake::{Mistake, Planned};
 
 impl Planner<'_> {
@@ -33,7 +35,9 @@ impl Planner<'_> {
         args: &[Expr],
         subquery: &Pending,
     ) -> Planned<(LogicalPlan, Expr)> {
-        let domain = Domain { planner: self, rows, args, placeholders: &subquery.placeholders };
+        let can_fail = plan_contains(&subquery.plan, may_fail);
+        let domain =
+            Domain { planner: self, rows, args, placeholders: &subquery.placeholders, can_fail };
         let (results, keys) = if args.is_empty() {
             (subquery.plan.clone(), Vec::new())
         } else {
@@ -65,6 +69,8 @@ struct Domain<'a> {
     rows: &'a LogicalPlan,
     args: &'a [Expr],
     placeholders: &'a [Expr],
+    /// Whether the subquery fails on some ordinary values.
+    can_fail: bool,
 }
 
 /// A plan, and its columns that have the domain's values.
@@ -111,6 +117,11 @@ impl Domain<'_> {
         if !self.depends(plan) {
             let (domain, keys) = self.plan()?;
             return Ok((join(domain, plan.clone(), JoinType::Inner, None)?, keys));
+        }
+        if let LogicalPlan::Filter(node) = plan
+            && let Some(pushed) = self.push_equalities(node)?
+        {
+            return Ok(pushed);
         }
         let input = match plan {
             LogicalPlan::Join(node) => return self.push_join(node),
@@ -160,6 +171,38 @@ impl Domain<'_> {
             }
         };
         Ok((plan, keys))
+    }
+
+    /// Where a filter equates each outer value with a column, those columns can stand for the
+    /// domain, and no join is needed.
+    fn push_equalities(&self, node: &Filter) -> Planned<Option<Pushed>> {
+        let conditions = split_conjunction(&node.predicate);
+        let equal_column = |placeholder: &Expr| {
+            conditions.iter().find_map(|condition| match condition {
+                Expr::BinaryExpr(BinaryExpr { left, op: Operator::Eq, right }) => {
+                    [(left, right), (right, left)].into_iter().find_map(|(column, other)| {
+                        (matches!(**column, Expr::Column(_)) && **other == *placeholder)
+                            .then(|| (*condition, Expr::clone(column)))
+                    })
+                }
+                _ => None,
+            })
+        };
+        let found: Option<(Vec<_>, Vec<_>)> = self.placeholders.iter().map(equal_column).collect();
+        // Rows outside the domain are then computed too, and must not fail.
+        let Some((equalities, columns)) =
+            found.filter(|_| !self.can_fail && !self.depends(&node.input))
+        else {
+            return Ok(None);
+        };
+        let others = conditions.iter().filter(|condition| !equalities.contains(condition));
+        let others = others.map(|condition| self.bound(condition, &columns));
+        let present = columns.iter().map(|column| Ok(column.clone().is_not_null()));
+        let condition = all(Operator::And, present.chain(others).collect::<Planned<_>>()?);
+        let names = self.fresh_names();
+        let keys = columns.into_iter().zip(&names).map(|(column, name)| column.alias(name));
+        let plan = extend(filter(LogicalPlan::clone(&node.input), condition)?, keys)?;
+        Ok(Some((plan, names.into_iter().map(ident).collect())))
     }
 
     /// An aggregate with no GROUP BY has a row even for no rows: 0 for a count, and otherwise NULL.

@@ -259,8 +259,18 @@ impl Planner<'_> {
         Membership { mut value, members }: Membership,
     ) -> Planned<LogicalPlan> {
         let plan = self.attach(plan, [&mut value.expr])?;
-        let condition = compare(Operator::Eq, value, members.only_column()?)?;
-        Ok(join(plan, members.plan, JoinType::LeftSemi, Some(condition.expr))?)
+        let (mut member, mut members) = (members.only_column()?, members.plan);
+        // A tuple is compared by its fields, so it need not be made.
+        if let (LogicalPlan::Projection(last), Expr::Column(column)) = (&members, &member.expr)
+            && member.kind.fields().is_some()
+            && let made = &last.expr[last.schema.index_of_column(column)?]
+            && !made.is_volatile()
+        {
+            member.expr = made.clone().unalias();
+            members = LogicalPlan::clone(&last.input);
+        }
+        let condition = compare(Operator::Eq, value, member)?;
+        Ok(join(plan, members, JoinType::LeftSemi, Some(condition.expr))?)
     }
 
     fn pending(&self, expr: &Expr) -> Option<Pending> {

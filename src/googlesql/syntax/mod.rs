@@ -217,7 +217,9 @@ fn action(parser: &mut Parser, depth: usize) -> Planned<Action> {
                 | Keyword::MERGE
                 | Keyword::TRUNCATE
                 | Keyword::ALTER => {
-                    format!("{word} is not supported: the views are read-only")
+                    format!(
+                        "{word} is not supported: the views are read-only, and a TEMP table takes only INSERT"
+                    )
                 }
                 Keyword::FROM => "Pipe syntax is not supported".to_owned(),
                 Keyword::NoKeyword if word != "LOOP" => format!(

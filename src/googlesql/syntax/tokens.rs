@@ -25,6 +25,16 @@ pub(super) fn tokenize(sql: &str) -> Planned<Vec<TokenWithSpan>> {
         } else if let Token::HexStringLiteral(digits) = &token.token {
             token.token = Token::Number(format!("0x{digits}"), false);
         }
+        // Literals in a row are one.
+        if let Some(last) = mended.iter_mut().rfind(|token| !is_space(token))
+            && let (Token::SingleQuotedString(text), Token::SingleQuotedString(more))
+            | (Token::HexStringLiteral(text), Token::HexStringLiteral(more)) =
+                (&mut last.token, &token.token)
+        {
+            text.push_str(more);
+            last.span.end = token.span.end;
+            continue;
+        }
         let mut earlier = mended.iter().rev().filter(|token| !is_space(token));
         let (last, before_last) = (earlier.next(), earlier.next());
         let after_offset = last.is_some_and(|last| is(last, Keyword::OFFSET))
@@ -34,6 +44,7 @@ pub(super) fn tokenize(sql: &str) -> Planned<Vec<TokenWithSpan>> {
             Token::Word(word) if last.is_some_and(|last| last.token == Token::Period) => {
                 word.keyword = Keyword::NoKeyword
             }
+            Token::Word(word) if word.keyword == Keyword::TOP => word.keyword = Keyword::NoKeyword,
             // sqlparser would take a keyword after WITH OFFSET for its alias.
             Token::Word(word)
                 if after_offset && word.keyword != Keyword::AS && is_reserved(word.keyword) =>

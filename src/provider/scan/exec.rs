@@ -1,17 +1,15 @@
 //! The scan as an `ExecutionPlan`.
 
 use std::fmt;
-use std::ops::Range;
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::arrow::array::RecordBatch;
 use datafusion::common::Statistics;
+use datafusion::common::stats::Precision;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::functions::core::getfield::GetFieldFunc;
-use datafusion::physical_expr::expressions::{Column, Literal};
-use datafusion::physical_expr::{PhysicalExpr, PhysicalSortExpr, ScalarFunctionExpr};
+use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr, PhysicalSortExpr};
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType, SchedulingType};
 use datafusion::physical_plan::metrics::{
     BaselineMetrics, ExecutionPlanMetricsSet, MetricsSet, RecordOutput, SplitMetrics,
@@ -23,96 +21,110 @@ use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties,
     SortOrderPushdownResult,
 };
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
 
-use super::metrics::ScanMetrics;
-use super::reader::Reader;
+use super::aggregate::Groups;
 use super::value::record_batch;
-use super::{Scan, Value};
+use super::{Aggregation, Pipeline, Value};
 
-/// Streams a [`Scan`]'s rows, forwards or backwards.
-#[derive(Debug, Clone)]
+type Batches = BoxStream<'static, Result<RecordBatch>>;
+
+/// Streams a [`Pipeline`]'s rows, or a partial aggregate of them.
+#[derive(Debug)]
 pub(in crate::provider) struct ScanExec {
-    scan: Arc<Scan>,
-    outputs: Arc<[Value]>,
-    partitions: Vec<Range<usize>>,
-    reversed: bool,
-    /// The most rows that each partition gives.
-    limit: Option<usize>,
+    pipeline: Pipeline,
+    aggregation: Option<Arc<Aggregation>>,
     properties: Arc<PlanProperties>,
     metrics: ExecutionPlanMetricsSet,
 }
 
 impl ScanExec {
-    pub(in crate::provider) fn try_new(
-        scan: Arc<Scan>,
-        outputs: Vec<Value>,
-        schema: SchemaRef,
-        limit: Option<usize>,
-    ) -> Result<Self> {
-        let partitions = scan.partitions();
-        let properties = properties(&scan, &outputs, &schema, partitions.len(), false)?;
-        let metrics = ExecutionPlanMetricsSet::new();
-        Ok(Self {
-            scan,
-            outputs: outputs.into(),
-            partitions,
-            reversed: false,
-            limit,
+    pub(in crate::provider) fn of_rows(pipeline: Pipeline) -> Result<Arc<dyn ExecutionPlan>> {
+        let equivalences = match pipeline.keeps_order() {
+            true => pipeline.scan.equivalences(
+                &pipeline.outputs,
+                &pipeline.schema,
+                pipeline.reversed,
+            )?,
+            false => EquivalenceProperties::new(Arc::clone(&pipeline.schema)),
+        };
+        Ok(Self::plan(pipeline, None, equivalences))
+    }
+
+    pub(in crate::provider) fn of_groups(
+        pipeline: Pipeline,
+        aggregation: Aggregation,
+    ) -> Arc<dyn ExecutionPlan> {
+        let equivalences = EquivalenceProperties::new(Arc::clone(&aggregation.schema));
+        Self::plan(pipeline, Some(Arc::new(aggregation)), equivalences)
+    }
+
+    fn plan(
+        pipeline: Pipeline,
+        aggregation: Option<Arc<Aggregation>>,
+        equivalences: EquivalenceProperties,
+    ) -> Arc<dyn ExecutionPlan> {
+        let properties = PlanProperties::new(
+            equivalences,
+            Partitioning::UnknownPartitioning(pipeline.partitions.len()),
+            if aggregation.is_some() { EmissionType::Final } else { EmissionType::Incremental },
+            Boundedness::Bounded,
+        );
+        let properties = Arc::new(properties.with_scheduling_type(SchedulingType::Cooperative));
+        Arc::new(Self {
+            pipeline,
+            aggregation,
             properties,
-            metrics,
+            metrics: ExecutionPlanMetricsSet::new(),
         })
     }
 
-    fn reshaped(&self, outputs: Arc<[Value]>, schema: &SchemaRef, reversed: bool) -> Result<Self> {
-        let properties = properties(&self.scan, &outputs, schema, self.partitions.len(), reversed)?;
-        Ok(Self { outputs, reversed, properties, ..self.clone() })
+    /// The pipeline whose rows `plan` gives, if it is such a scan.
+    pub(in crate::provider) fn pipeline(plan: &Arc<dyn ExecutionPlan>) -> Option<&Pipeline> {
+        plan.downcast_ref::<Self>()?.rows()
     }
 
-    /// The output, or the field of one, that `expr` names.
-    fn named(&self, expr: &dyn PhysicalExpr) -> Option<&Value> {
-        if let Some(column) = expr.downcast_ref::<Column>() {
-            return self.outputs.get(column.index());
-        }
-        let [parent, name] = ScalarFunctionExpr::try_downcast_func::<GetFieldFunc>(expr)?.args()
-        else {
-            return None;
+    fn rows(&self) -> Option<&Pipeline> {
+        self.aggregation.is_none().then_some(&self.pipeline)
+    }
+
+    fn values(&self) -> Vec<Value> {
+        self.aggregation.as_ref().map_or_else(|| self.pipeline.outputs.clone(), |own| own.values())
+    }
+
+    fn batches(&self, partition: usize, batch_size: usize, baseline: BaselineMetrics) -> Batches {
+        let (values, schema) = (self.values(), self.schema());
+        let runs = self.pipeline.run(partition, &values, batch_size, &self.metrics);
+        let Some(aggregation) = self.aggregation.clone() else {
+            let batches = runs.map(move |runs| {
+                let (runs, _timer) = (runs?, baseline.elapsed_compute().timer());
+                let columns = values.iter().map(|value| value.for_rows(&runs)).try_collect()?;
+                Ok(record_batch(&schema, columns, runs.rows)?.record_output(&baseline))
+            });
+            return batches.boxed();
         };
-        self.named(parent.as_ref())?.field(name.downcast_ref::<Literal>()?.value().try_as_str()??)
+        let state = (runs.fuse(), aggregation, baseline);
+        let batches = stream::try_unfold(state, async |(mut runs, aggregation, baseline)| {
+            let mut groups = Groups::try_new(&aggregation)?;
+            while !groups.is_full()
+                && let Some(batch) = runs.try_next().await?
+            {
+                let _timer = baseline.elapsed_compute().timer();
+                groups.add(&batch)?;
+            }
+            let batch = groups.finish()?.map(|batch| batch.record_output(&baseline));
+            Ok(batch.map(|batch| (batch, (runs, aggregation, baseline))))
+        });
+        batches.boxed()
     }
-}
-
-fn properties(
-    scan: &Scan,
-    outputs: &[Value],
-    schema: &SchemaRef,
-    partitions: usize,
-    reversed: bool,
-) -> Result<Arc<PlanProperties>> {
-    let properties = PlanProperties::new(
-        scan.equivalences(outputs, schema, reversed)?,
-        Partitioning::UnknownPartitioning(partitions),
-        EmissionType::Incremental,
-        Boundedness::Bounded,
-    );
-    Ok(Arc::new(properties.with_scheduling_type(SchedulingType::Cooperative)))
 }
 
 impl DisplayAs for ScanExec {
     fn fmt_as(&self, format: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let leaves = &self.scan.view.layout().leaves;
-        let read = Value::leaves(self.outputs.iter()).into_iter().map(|leaf| &leaves[leaf].name);
-        let mut facts = vec![
-            format!("view={}", self.scan.view.name()),
-            format!("blocks={}", self.scan.parts.len()),
-            format!("partitions={}", self.partitions.len()),
-            format!("columns=[{}]", read.format(", ")),
-        ];
-        if !self.scan.filters.is_empty() {
-            facts.push(format!("filters=[{}]", self.scan.filters.iter().format(", ")));
-        }
-        facts.extend(self.reversed.then(|| "reversed=true".to_owned()));
-        facts.extend(self.limit.map(|limit| format!("limit={limit}")));
+        let mut facts = self.pipeline.facts(&self.values());
+        facts.extend(self.aggregation.as_ref().map(|_| "aggregate=partial".to_owned()));
         match format {
             DisplayFormatType::TreeRender => f.write_str(&facts.join("\n")),
             _ => write!(f, "{}: {}", self.name(), facts.join(", ")),
@@ -153,37 +165,10 @@ impl ExecutionPlan for ScanExec {
         context: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
         let batch_size = context.session_config().batch_size();
-        let metrics = ScanMetrics::new(&self.metrics, partition, &self.scan);
-        let reader = Reader::new(
-            &self.scan,
-            self.partitions[partition].clone(),
-            &self.outputs,
-            batch_size,
-            metrics,
-        )
-        .with_reversed(self.reversed)
-        .with_limit(self.limit);
-        let state = (
-            reader,
-            Arc::clone(&self.outputs),
-            self.schema(),
-            BaselineMetrics::new(&self.metrics, partition),
-        );
         let batches =
-            futures::stream::try_unfold(state, async |(mut reader, outputs, schema, baseline)| {
-                let Some(runs) = reader.next().await? else {
-                    return Ok(None);
-                };
-                let timer = baseline.elapsed_compute().timer();
-                let columns =
-                    outputs.iter().map(|output| output.for_rows(&runs)).collect::<Result<_>>()?;
-                let batch = record_batch(&schema, columns, runs.rows)?.record_output(&baseline);
-                timer.done();
-                Ok(Some((batch, (reader, outputs, schema, baseline))))
-            });
-        let batches = Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches));
+            self.batches(partition, batch_size, BaselineMetrics::new(&self.metrics, partition));
         Ok(Box::pin(BatchSplitStream::new(
-            batches,
+            Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches)),
             batch_size,
             SplitMetrics::new(&self.metrics, partition),
         )))
@@ -198,22 +183,33 @@ impl ExecutionPlan for ScanExec {
         _: &[Arc<Statistics>],
         args: &StatisticsArgs,
     ) -> Result<Arc<Statistics>> {
-        let parts = args
-            .partition()
-            .map_or(0..self.scan.parts.len(), |partition| self.partitions[partition].clone());
-        let statistics = self.scan.statistics(parts, &self.outputs, &self.schema());
-        Ok(Arc::new(match self.limit {
-            Some(_) => statistics.with_fetch(self.limit, 0, 1)?.to_inexact(),
-            None => statistics,
-        }))
+        let pipeline @ Pipeline { scan, .. } = &self.pipeline;
+        let parts =
+            args.partition().map_or(0..scan.parts.len(), |own| pipeline.partitions[own].clone());
+        let mut statistics = scan.statistics(parts, &pipeline.outputs, &pipeline.schema);
+        let at_most = |rows: usize| statistics.num_rows.min(&Precision::Inexact(rows)).to_inexact();
+        let guess = match (&self.aggregation, pipeline.ends) {
+            (Some(aggregation), _) if aggregation.keys.iter().all(Value::is_per_run) => {
+                at_most(scan.series_count())
+            }
+            (_, Some(ends)) => at_most(ends.count.saturating_mul(scan.series_count())),
+            _ if pipeline.reads_some_times() => at_most(scan.series_count()),
+            _ if pipeline.limit.is_some() => at_most(pipeline.limit.unwrap_or(0)),
+            (None, None) if pipeline.keeps_rows() => return Ok(Arc::new(statistics)),
+            _ => statistics.num_rows.to_inexact(),
+        };
+        statistics = Statistics::new_unknown(&self.schema());
+        Ok(Arc::new(statistics.with_num_rows(guess)))
     }
 
     fn with_fetch(&self, limit: Option<usize>) -> Option<Arc<dyn ExecutionPlan>> {
-        Some(Arc::new(Self { limit, ..self.clone() }))
+        let mut pipeline = self.rows().filter(|pipeline| pipeline.can_cut())?.clone();
+        pipeline.limit = limit;
+        Self::of_rows(pipeline).ok()
     }
 
     fn fetch(&self) -> Option<usize> {
-        self.limit
+        self.rows().filter(|pipeline| pipeline.can_cut())?.limit
     }
 
     /// Takes over a projection of columns and struct fields, so that other fields are not read.
@@ -221,12 +217,13 @@ impl ExecutionPlan for ScanExec {
         &self,
         projection: &ProjectionExec,
     ) -> Result<Option<Arc<dyn ExecutionPlan>>> {
-        let outputs =
-            projection.expr().iter().map(|output| self.named(output.expr.as_ref()).cloned());
-        let Some(outputs) = outputs.collect() else {
-            return Ok(None);
+        let exprs = || projection.expr().iter().map(|output| &output.expr);
+        let names_all =
+            |pipeline: &&Pipeline| exprs().all(|expr| pipeline.inputs().named(expr).is_some());
+        let project = |pipeline: &Pipeline| {
+            Self::of_rows(pipeline.clone().project(exprs(), projection.schema())?)
         };
-        Ok(Some(Arc::new(self.reshaped(outputs, &projection.schema(), self.reversed)?)))
+        self.rows().filter(names_all).map(project).transpose()
     }
 
     fn try_pushdown_sort(
@@ -234,11 +231,14 @@ impl ExecutionPlan for ScanExec {
         order: &[PhysicalSortExpr],
     ) -> Result<SortOrderPushdownResult<Arc<dyn ExecutionPlan>>> {
         // Under a limit, the other direction would give other rows.
-        if self.limit.is_none() {
-            let turned =
-                self.reshaped(Arc::clone(&self.outputs), &self.schema(), !self.reversed)?;
-            if turned.properties.eq_properties.ordering_satisfy(order.iter().cloned())? {
-                return Ok(SortOrderPushdownResult::Exact { inner: Arc::new(turned) });
+        if let Some(pipeline) =
+            self.rows().filter(|rows| rows.limit.is_none() && !rows.is_narrowed())
+        {
+            let mut turned = pipeline.clone();
+            turned.reversed ^= true;
+            let turned = Self::of_rows(turned)?;
+            if turned.properties().eq_properties.ordering_satisfy(order.iter().cloned())? {
+                return Ok(SortOrderPushdownResult::Exact { inner: turned });
             }
         }
         Ok(SortOrderPushdownResult::Unsupported)

@@ -41,4 +41,10 @@ impl ScanMetrics {
         }
         this
     }
+
+    /// For reading on behalf of the scan, which skips none of the scan's own rows.
+    pub(super) fn only_decoded(&self) -> Self {
+        let decoded = self.decoded.clone();
+        Self { skipped_by_time: Count::new(), skipped_by_run: Count::new(), decoded }
+    }
 }

@@ -7,13 +7,21 @@
 //! | other settings | run | reading |
 //! | measures | run by its least and greatest value, then row | reading |
 
+mod aggregate;
 mod bounds;
+mod columns;
+mod compile;
+mod ends;
 mod exec;
 mod metrics;
 mod order;
+mod pending;
+mod pipeline;
 mod reader;
 mod runs;
 mod selection;
+mod shift;
+mod stage;
 mod value;
 
 use std::collections::BTreeSet;
@@ -25,11 +33,16 @@ use datafusion::error::Result;
 use datafusion::logical_expr::Expr;
 use datafusion::logical_expr::utils::split_conjunction;
 
+pub(super) use self::aggregate::{AggregateCall, Aggregation};
 pub(super) use self::bounds::{Window, literals};
+pub(super) use self::columns::Columns;
+pub(super) use self::compile::can_compile;
+pub(super) use self::ends::Ends;
 pub(super) use self::exec::ScanExec;
+pub(super) use self::pipeline::Pipeline;
 use self::runs::RunBatch;
 use self::selection::RowFilter;
-pub(super) use self::value::{Columns, Value};
+pub(super) use self::value::Value;
 use super::Statement;
 use crate::store::{BlockRef, ScopeEntry, Series};
 use crate::views::{Kind, PROJECT, REGION, View};
@@ -77,6 +90,8 @@ pub(super) struct Scan {
 #[derive(Debug, Clone)]
 struct Part {
     block: BlockRef,
+    /// Counts the scan's series from 0.
+    series: u32,
     first_run: usize,
     first_row: usize,
 }
@@ -109,7 +124,7 @@ impl Scan {
             }
             let value = columns.compile(session, filter)?;
             match value.is_per_run() {
-                true if Value::leaves([&value]).is_subset(&series_leaves) => {
+                true if Value::slots([&value]).is_subset(&series_leaves) => {
                     series_filters.push(value)
                 }
                 true => run_filters.push(value),
@@ -142,9 +157,10 @@ impl Scan {
         if let (Some(cutoff), Kind::Operations { .. }) = (visible.retention_cutoff, view.kind) {
             window.first = window.first.max(cutoff);
         }
-        let mut parts = Vec::new();
+        let mut parts: Vec<Part> = Vec::new();
         for blocks in &series {
-            let (kept, expired_until) = retained(view, blocks, visible.retention_cutoff);
+            let number = parts.last().map_or(0, |last| last.series + 1);
+            let (kept, expired_until) = retained(view, blocks, number, visible.retention_cutoff);
             if expired_until.is_some_and(|until| asked.overlaps(blocks[0].first_time, until)) {
                 statement.note_hidden(view);
             }
@@ -198,6 +214,7 @@ fn filter_series<'a>(
 fn retained<'a>(
     view: &View,
     blocks: &'a [BlockRef],
+    series: u32,
     cutoff: Option<i64>,
 ) -> (impl Iterator<Item = Part> + use<'a>, Option<i64>) {
     let cutoff = cutoff.unwrap_or(i64::MIN);
@@ -214,7 +231,7 @@ fn retained<'a>(
             Some((cut, delete)) if cut == index => (delete.run + 1, delete.row + 1),
             _ => (block.runs.start, block.rows.start),
         };
-        Part { block: block.clone(), first_run, first_row }
+        Part { block: block.clone(), series, first_run, first_row }
     });
     (parts.filter(|part| part.rows() > 0), expired_until)
 }

@@ -32,9 +32,17 @@ impl Scan {
 
     /// The key of each series that is read, in order.
     pub(in crate::provider) fn series_keys(&self) -> Vec<[&str; 3]> {
-        let mut keys = Vec::from_iter(self.parts.iter().map(|part| series_key(&part.block)));
-        keys.dedup();
-        keys
+        let series = self.parts.chunk_by(|a, b| a.series == b.series);
+        series.map(|parts| series_key(&parts[0].block)).collect()
+    }
+
+    pub(super) fn series_count(&self) -> usize {
+        self.parts.last().map_or(0, |last| last.series as usize + 1)
+    }
+
+    /// The slot after the leaves, which has the number of each run's series.
+    pub(super) fn series_slot(&self) -> usize {
+        self.view.layout().leaves.len()
     }
 
     /// A guess at how many of a part's rows are in the window.
@@ -45,12 +53,14 @@ impl Scan {
     }
 
     /// Consecutive ranges of parts, with about as many rows in each.
-    pub(super) fn partitions(&self) -> Vec<Range<usize>> {
+    pub(super) fn partitions(&self, of_whole_series: bool) -> Vec<Range<usize>> {
         let total: usize = self.parts.iter().map(|part| self.rows_in_window(part)).sum();
         let count = (total / self.rows_per_partition).clamp(1, self.target_partitions.max(1));
         let (mut partitions, mut start, mut rows) = (Vec::new(), 0, 0);
         for (index, part) in self.parts.iter().enumerate() {
-            if rows * count >= total * (partitions.len() + 1) {
+            let may_cut =
+                index > 0 && !(of_whole_series && self.parts[index - 1].series == part.series);
+            if may_cut && rows * count >= total * (partitions.len() + 1) {
                 partitions.push(start..index);
                 start = index;
             }
@@ -58,6 +68,11 @@ impl Scan {
         }
         partitions.push(start..self.parts.len());
         partitions
+    }
+
+    /// For reading so few rows that a second thread would not help.
+    pub(super) fn one_partition(&self) -> Vec<Range<usize>> {
+        std::iter::once(0..self.parts.len()).collect()
     }
 
     /// The orders and the constants of `outputs` within any partition.
@@ -68,7 +83,7 @@ impl Scan {
         reversed: bool,
     ) -> Result<EquivalenceProperties> {
         let column = |leaf: usize| -> Option<Arc<dyn PhysicalExpr>> {
-            let index = outputs.iter().position(|output| output.as_leaf() == Some(leaf))?;
+            let index = outputs.iter().position(|output| output.as_slot() == Some(leaf))?;
             Some(Arc::new(Column::new(schema.field(index).name(), index)))
         };
         let (keys, leaves) = (self.series_keys(), self.series_leaves());
@@ -135,7 +150,7 @@ impl Scan {
             if !field.is_nullable() {
                 column.null_count = Precision::Exact(0);
             }
-            if output.as_leaf() == Some(self.view.layout().time) {
+            if output.as_slot() == Some(self.view.layout().time) {
                 column.min_value = bound(
                     parts.iter().map(|part| part.block.first_time.max(self.window.first)).min(),
                 );

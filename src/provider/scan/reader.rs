@@ -4,16 +4,16 @@ use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::ops::Range;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, ArrayRef, UInt32Array};
+use datafusion::arrow::array::{ArrayRef, UInt32Array};
 use datafusion::arrow::buffer::BooleanBuffer;
-use datafusion::arrow::compute::{concat, interleave, take};
 use datafusion::error::Result;
 
+use super::ends::Cutoff;
 use super::metrics::ScanMetrics;
+use super::pending::Pending;
 use super::runs::RunBatch;
 use super::selection::{Run, Selection};
-use super::value::passed;
-use super::{Part, Scan, Value};
+use super::{Ends, Part, Scan, Value, Window};
 use crate::store::{RunColumn, integers};
 
 pub(in crate::provider) struct Reader {
@@ -23,8 +23,18 @@ pub(in crate::provider) struct Reader {
     reversed: bool,
     /// How many more rows are wanted.
     limit: usize,
+    /// The times that are wanted of the series that is being read.
+    window: Window,
+    series: u32,
+    cutoff: Option<Cutoff>,
+    /// If set, the only times that are wanted, in ascending order.
+    times: Option<Vec<i64>>,
+    /// The slots that are wanted once the filters have run.
+    wanted: BTreeSet<usize>,
     /// A batch is complete at this many rows.
     batch_rows: usize,
+    /// The slots that are read.
+    slots: BTreeSet<usize>,
     settings: Vec<usize>,
     steps: Vec<usize>,
     /// The segments that have parts left, by number.
@@ -44,31 +54,17 @@ struct OpenSegment {
     settings: Option<Arc<[ArrayRef]>>,
 }
 
-/// Rows that are too few for a batch so far. Nothing is copied until there are enough.
-#[derive(Default)]
-struct Pending {
-    /// The settings of each segment that has rows here.
-    sources: Vec<Arc<[ArrayRef]>>,
-    /// A source and one of its runs.
-    runs: Vec<(usize, usize)>,
-    lengths: Vec<usize>,
-    rows: usize,
-    /// Stretches of rows, each with an array for each step that is wanted.
-    stretches: Vec<Vec<ArrayRef>>,
-}
-
 impl Reader {
     pub(in crate::provider) fn new(
         scan: &Arc<Scan>,
         parts: Range<usize>,
-        values: &[Value],
+        wanted: BTreeSet<usize>,
         batch_size: usize,
         metrics: ScanMetrics,
     ) -> Self {
-        let filters = scan.row_filters.iter().map(|filter| &filter.value);
-        let leaves: BTreeSet<usize> = Value::leaves(values.iter().chain(filters));
-        let (settings, steps) =
-            leaves.into_iter().partition(|&leaf| scan.view.layout().is_setting(leaf));
+        let slots = &wanted | &Value::slots(scan.row_filters.iter().map(|filter| &filter.value));
+        let leaves = slots.range(..scan.series_slot());
+        let (settings, steps) = leaves.partition(|&&leaf| scan.view.layout().is_setting(leaf));
         let mut segments: HashMap<u64, OpenSegment> = HashMap::new();
         for part in &scan.parts[parts.clone()] {
             let segment = segments.entry(part.block.segment.number).or_default();
@@ -80,6 +76,12 @@ impl Reader {
             parts,
             reversed: false,
             limit: usize::MAX,
+            window: scan.window,
+            series: 0,
+            cutoff: None,
+            times: None,
+            wanted,
+            slots,
             batch_rows: batch_size.div_ceil(4),
             settings,
             steps,
@@ -99,6 +101,18 @@ impl Reader {
         Self { limit: limit.unwrap_or(usize::MAX), ..self }
     }
 
+    pub(super) fn with_ends(mut self, ends: Option<Ends>) -> Self {
+        let time = self.scan.view.layout().time;
+        if ends.is_some() && self.wanted.insert(time) && self.slots.insert(time) {
+            self.steps.push(time);
+        }
+        Self { cutoff: ends.map(Cutoff::new), ..self }
+    }
+
+    pub(super) fn with_times(self, times: Vec<i64>) -> Self {
+        Self { times: Some(times), ..self }
+    }
+
     pub(in crate::provider) async fn next(&mut self) -> Result<Option<RunBatch>> {
         let scan = Arc::clone(&self.scan);
         while self.ready.is_empty() && self.limit > 0 {
@@ -115,21 +129,25 @@ impl Reader {
     }
 
     async fn read(&mut self, part: &Part) -> Result<()> {
+        if part.series != std::mem::replace(&mut self.series, part.series)
+            && let Some(cutoff) = self.cutoff.as_mut().filter(|cutoff| cutoff.ends.of_each_series)
+        {
+            (*cutoff, self.window) = (Cutoff::new(cutoff.ends), self.scan.window);
+        }
         let segment = &part.block.segment;
         let mut open = self.segments.remove(&segment.number).unwrap_or_default();
-        let selection = match open.selection.take() {
-            Some(selection) => selection,
-            None => {
-                Selection::load(
-                    &self.scan,
-                    segment,
-                    std::mem::take(&mut open.candidates),
-                    &self.metrics,
-                )
-                .await?
-            }
-        };
-        let runs = self.needed(selection.within(part.first_run..part.block.runs.end));
+        let mut runs = Vec::new();
+        if self.wants(part.block.first_time, part.block.last_time) {
+            let selection = match &open.selection {
+                Some(selection) => selection,
+                None => {
+                    let candidates = std::mem::take(&mut open.candidates);
+                    let loaded = Selection::load(&self.scan, segment, candidates, &self.metrics);
+                    open.selection.insert(loaded.await?)
+                }
+            };
+            runs = self.needed(selection.within(part.first_run..part.block.runs.end));
+        }
         if !runs.is_empty() {
             let settings = match &open.settings {
                 Some(settings) => settings,
@@ -143,27 +161,37 @@ impl Reader {
         }
         open.parts_left -= 1;
         if open.parts_left > 0 {
-            self.segments
-                .insert(segment.number, OpenSegment { selection: Some(selection), ..open });
+            self.segments.insert(segment.number, open);
         }
         Ok(())
     }
 
-    /// The runs in ascending order, less any that the limit will not reach.
-    fn needed(&self, runs: impl DoubleEndedIterator<Item = Run>) -> Vec<Run> {
-        let mut wanted = if self.scan.row_filters.is_empty() { self.limit } else { usize::MAX };
-        let within_limit = |run: &Run| {
-            let within = wanted > 0;
-            if self.scan.window.covers(run.first_time, run.last_time) {
-                wanted = wanted.saturating_sub(run.rows.len());
-            }
-            within
-        };
-        if !self.reversed {
-            return runs.take_while(within_limit).collect();
+    /// Whether any time from `first` to `last` is wanted.
+    fn wants(&self, first: i64, last: i64) -> bool {
+        let has_one = |times: &Vec<i64>| !between(times, first, last).is_empty();
+        self.window.overlaps(first, last) && self.times.as_ref().is_none_or(has_one)
+    }
+
+    /// Whether every row in the window, of a run that is selected, is one of the results.
+    fn all_pass(&self) -> bool {
+        self.scan.row_filters.is_empty() && self.times.is_none()
+    }
+
+    /// The runs in ascending order, less any that cannot have a row that is wanted.
+    fn needed(&mut self, runs: impl Iterator<Item = Run>) -> Vec<Run> {
+        let mut runs = Vec::from_iter(runs);
+        if let Some(cutoff) = self.cutoff.as_ref().filter(|_| self.all_pass()) {
+            self.window = self.window.and(cutoff.estimate(&runs, self.window));
         }
-        let mut runs = Vec::from_iter(runs.rev().take_while(within_limit));
-        runs.reverse();
+        let mut window = self.window;
+        if self.limit < usize::MAX && self.all_pass() {
+            let first = Ends { newest: self.reversed, count: self.limit, of_each_series: false };
+            window = window.and(Cutoff::new(first).estimate(&runs, window));
+        }
+        runs.retain(|run| {
+            window.overlaps(run.first_time, run.last_time)
+                && self.wants(run.first_time, run.last_time)
+        });
         runs
     }
 
@@ -173,27 +201,23 @@ impl Reader {
         mut runs: Vec<Run>,
         settings: &Arc<[ArrayRef]>,
     ) -> Result<()> {
-        let (window, time) = (self.scan.window, self.scan.view.layout().time);
+        let time = self.scan.view.layout().time;
         let (first, last) = (&runs[0], &runs[runs.len() - 1]);
         let span = first.rows.start..last.rows.end;
-        let crosses_window = !window.covers(first.first_time, last.last_time);
+        let is_cut = !self.window.covers(first.first_time, last.last_time)
+            || self.cutoff.is_some()
+            || self.times.is_some();
         let mut leaves = self.steps.clone();
-        if crosses_window && !leaves.contains(&time) {
+        if is_cut && !leaves.contains(&time) {
             leaves.push(time);
         }
         let steps = part.block.segment.steps(&leaves, span.clone()).await?;
         self.metrics.decoded.add(steps.rows_decoded);
-
-        if let Some(times) = leaves.iter().position(|&leaf| crosses_window && leaf == time) {
-            let times = integers(&steps.columns[times])?;
-            let start = span.start + times.values().partition_point(|&time| time < window.first);
-            let end = span.start + times.values().partition_point(|&time| time <= window.last);
-            for run in &mut runs {
-                let inside = run.rows.start.max(start)..run.rows.end.min(end);
-                self.metrics.skipped_by_time.add(run.rows.len() - inside.len());
-                run.rows = inside;
-            }
-            runs.retain(|run| !run.rows.is_empty());
+        if let Some(times) = leaves.iter().position(|&leaf| is_cut && leaf == time) {
+            let rows_before: usize = runs.iter().map(|run| run.rows.len()).sum();
+            self.cut(&mut runs, integers(&steps.columns[times])?.values(), span.start);
+            let rows: usize = runs.iter().map(|run| run.rows.len()).sum();
+            self.metrics.skipped_by_time.add(rows_before - rows);
         }
 
         // A large part makes a batch of its own, which needs no copy.
@@ -202,11 +226,44 @@ impl Reader {
             self.complete_batch()?;
         }
         let columns = &steps.columns[..self.steps.len()];
-        self.pending.add(&runs, settings, columns, span.start, self.reversed);
-        if self.pending.rows >= self.batch_rows.min(self.limit) {
+        self.pending.add(part.series, &runs, settings, columns, span.start, self.reversed);
+        let cutoff_waits = self.cutoff.is_some() && !self.all_pass();
+        if cutoff_waits || self.pending.rows >= self.batch_rows.min(self.limit) {
             self.complete_batch()?;
         }
         Ok(())
+    }
+
+    /// Leaves the rows whose times are wanted. `times` begin at row `first_row` of the segment.
+    fn cut(&mut self, runs: &mut Vec<Run>, times: &[i64], first_row: usize) {
+        let keep = |runs: &mut Vec<Run>, window: Window| {
+            let inside = between(times, window.first, window.last);
+            runs.retain_mut(|run| {
+                let rows = &mut run.rows;
+                *rows =
+                    rows.start.max(first_row + inside.start)..rows.end.min(first_row + inside.end);
+                rows.start < rows.end
+            });
+        };
+        keep(runs, self.window);
+        let all_pass = self.all_pass();
+        if let Some(cutoff) = self.cutoff.as_mut().filter(|_| all_pass) {
+            let rows = runs.iter().flat_map(|run| run.rows.clone());
+            self.window =
+                self.window.and(cutoff.offer_sorted(rows.map(|row| times[row - first_row])));
+            keep(runs, self.window);
+        }
+        if let Some(wanted) = &self.times {
+            for run in std::mem::take(runs) {
+                let own = &times[run.rows.start - first_row..run.rows.end - first_row];
+                let near = &wanted[between(wanted, run.first_time, run.last_time)];
+                let found = near.iter().map(|&time| between(own, time, time));
+                runs.extend(found.filter(|rows| !rows.is_empty()).map(|rows| Run {
+                    rows: run.rows.start + rows.start..run.rows.start + rows.end,
+                    ..run
+                }));
+            }
+        }
     }
 
     fn complete_batch(&mut self) -> Result<()> {
@@ -227,17 +284,26 @@ impl Reader {
         for (index, &leaf) in self.steps.iter().enumerate() {
             batch.steps[leaf] = Some(pending.step(index, self.reversed)?);
         }
+        if self.slots.contains(&self.scan.series_slot()) {
+            batch.set_setting(self.scan.series_slot(), Arc::new(UInt32Array::from(pending.series)));
+        }
         batch.lengths = pending.lengths;
 
-        for filter in &self.scan.row_filters {
-            if batch.rows > 0 {
-                let keep = passed(&filter.value.for_rows(&batch)?)?;
-                batch = batch.filter(&keep)?;
+        for (index, filter) in self.scan.row_filters.iter().enumerate() {
+            let is_last = index + 1 == self.scan.row_filters.len();
+            batch =
+                batch.filter(&filter.value, if is_last { &self.wanted } else { &self.slots })?;
+            if batch.rows == 0 {
+                return Ok(());
             }
+        }
+        if let Some(cutoff) = self.cutoff.as_mut().filter(|_| !self.scan.row_filters.is_empty()) {
+            let times = integers(&RunBatch::slot(&batch.steps, layout.time)?)?;
+            self.window = self.window.and(cutoff.offer(times.values().iter().copied()));
         }
         if batch.rows > self.limit {
             let keep = BooleanBuffer::collect_bool(batch.rows, |row| row < self.limit);
-            batch = batch.filter(&keep)?;
+            batch = batch.keep_rows(&keep)?;
         }
         self.limit -= batch.rows;
         self.ready.extend((batch.rows > 0).then_some(batch));
@@ -245,57 +311,7 @@ impl Reader {
     }
 }
 
-impl Pending {
-    /// `steps` begin at row `first_row` of the segment.
-    fn add(
-        &mut self,
-        runs: &[Run],
-        settings: &Arc<[ArrayRef]>,
-        steps: &[ArrayRef],
-        first_row: usize,
-        reversed: bool,
-    ) {
-        let source =
-            self.sources.iter().position(|source| Arc::ptr_eq(source, settings)).unwrap_or_else(
-                || {
-                    self.sources.push(Arc::clone(settings));
-                    self.sources.len() - 1
-                },
-            );
-        let (runs_before, stretches_before) = (self.runs.len(), self.stretches.len());
-        for adjacent in runs.chunk_by(|a, b| a.rows.end == b.rows.start) {
-            let rows = adjacent[0].rows.start..adjacent[adjacent.len() - 1].rows.end;
-            self.runs.extend(adjacent.iter().map(|run| (source, run.number)));
-            self.lengths.extend(adjacent.iter().map(|run| run.rows.len()));
-            self.stretches.push(
-                steps.iter().map(|step| step.slice(rows.start - first_row, rows.len())).collect(),
-            );
-            self.rows += rows.len();
-        }
-        if reversed {
-            self.runs[runs_before..].reverse();
-            self.lengths[runs_before..].reverse();
-            self.stretches[stretches_before..].reverse();
-        }
-    }
-
-    fn setting(&self, index: usize) -> Result<ArrayRef> {
-        let (source, first) = self.runs[0];
-        if self.runs.iter().enumerate().all(|(place, run)| *run == (source, first + place)) {
-            return Ok(self.sources[source][index].slice(first, self.runs.len()));
-        }
-        let sources = Vec::from_iter(self.sources.iter().map(|settings| settings[index].as_ref()));
-        Ok(interleave(&sources, &self.runs)?)
-    }
-
-    fn step(&self, index: usize, reversed: bool) -> Result<ArrayRef> {
-        let mut stretches: Vec<&dyn Array> =
-            self.stretches.iter().map(|steps| steps[index].as_ref()).collect();
-        if !reversed {
-            return Ok(concat(&stretches)?);
-        }
-        stretches.reverse();
-        let backwards = UInt32Array::from_iter_values((0..self.rows as u32).rev());
-        Ok(take(&concat(&stretches)?, &backwards, None)?)
-    }
+/// Where the times from `first` to `last` are, among some in ascending order.
+fn between(times: &[i64], first: i64, last: i64) -> Range<usize> {
+    times.partition_point(|&time| time < first)..times.partition_point(|&time| time <= last)
 }

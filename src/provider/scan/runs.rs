@@ -1,6 +1,7 @@
 //! Rows in the form that the store keeps them: a value of each setting for each run, and of each
 //! step for each row.
 
+use std::collections::BTreeSet;
 use std::iter::repeat_n;
 use std::sync::Arc;
 
@@ -14,15 +15,19 @@ use datafusion::arrow::datatypes::{ArrowPrimitiveType, DataType};
 use datafusion::common::internal_datafusion_err;
 use datafusion::error::Result;
 
+use super::value::{Value, passed};
+
 /// Some runs, or parts of runs. None is empty.
+///
+/// Its columns are in numbered *slots*: first the view's leaves, then what the scan computes.
 #[derive(Debug, Clone)]
 pub(in crate::provider) struct RunBatch {
     /// The number of rows in each run.
     pub lengths: Vec<usize>,
     pub rows: usize,
-    /// By leaf: the settings that were asked for, with a value for each run.
+    /// By slot: the columns that have a value for each run.
     pub settings: Vec<Option<ArrayRef>>,
-    /// By leaf: the steps that were asked for, with a value for each row.
+    /// By slot: the columns that have a value for each row.
     pub steps: Vec<Option<ArrayRef>>,
 }
 
@@ -32,13 +37,46 @@ impl RunBatch {
         Self { lengths: vec![1; runs], rows: runs, settings, steps: Vec::new() }
     }
 
-    pub(super) fn leaf(leaves: &[Option<ArrayRef>], leaf: usize) -> Result<ArrayRef> {
-        let read = leaves.get(leaf).cloned().flatten();
-        read.ok_or_else(|| internal_datafusion_err!("the scan did not read leaf {leaf}"))
+    pub(super) fn slot(slots: &[Option<ArrayRef>], slot: usize) -> Result<ArrayRef> {
+        let filled = slots.get(slot).cloned().flatten();
+        filled.ok_or_else(|| internal_datafusion_err!("the scan did not fill slot {slot}"))
     }
 
-    /// The rows that `keep` marks.
-    pub(in crate::provider) fn filter(self, keep: &BooleanBuffer) -> Result<Self> {
+    pub(super) fn set_setting(&mut self, slot: usize, values: ArrayRef) {
+        set(&mut self.settings, slot, values);
+    }
+
+    pub(super) fn set_step(&mut self, slot: usize, values: ArrayRef) {
+        set(&mut self.steps, slot, values);
+    }
+
+    /// Empties the other slots, so that they are not copied.
+    pub(super) fn retain(&mut self, wanted: &BTreeSet<usize>) {
+        for slots in [&mut self.settings, &mut self.steps] {
+            for (slot, values) in slots.iter_mut().enumerate() {
+                values.take_if(|_| !wanted.contains(&slot));
+            }
+        }
+    }
+
+    /// The `wanted` slots of the rows that pass `condition`.
+    pub(super) fn filter(mut self, condition: &Value, wanted: &BTreeSet<usize>) -> Result<Self> {
+        let per_run = condition.is_per_run();
+        let keep =
+            passed(&if per_run { condition.for_runs(&self) } else { condition.for_rows(&self) }?)?;
+        self.retain(wanted);
+        if per_run { self.keep_runs(&keep) } else { self.keep_rows(&keep) }
+    }
+
+    pub(super) fn keep_runs(self, keep: &BooleanBuffer) -> Result<Self> {
+        let rows = self.expand_bits(keep);
+        self.keep_rows(&rows)
+    }
+
+    pub(super) fn keep_rows(self, keep: &BooleanBuffer) -> Result<Self> {
+        if keep.count_set_bits() == self.rows {
+            return Ok(self);
+        }
         let mut start = 0;
         let mut lengths = self.lengths;
         for length in &mut lengths {
@@ -94,15 +132,20 @@ impl RunBatch {
     }
 }
 
+fn set(slots: &mut Vec<Option<ArrayRef>>, slot: usize, values: ArrayRef) {
+    slots.resize(slots.len().max(slot + 1), None);
+    slots[slot] = Some(values);
+}
+
 fn filter_all(
     columns: Vec<Option<ArrayRef>>,
     keep: BooleanBuffer,
 ) -> Result<Vec<Option<ArrayRef>>> {
-    let mut filter = FilterBuilder::new(&keep.into());
-    if columns.iter().flatten().count() > 1 {
-        filter = filter.optimize();
-    }
-    let filter = filter.build();
+    let filter = match columns.iter().flatten().count() {
+        0 => return Ok(columns),
+        1 => FilterBuilder::new(&keep.into()).build(),
+        _ => FilterBuilder::new(&keep.into()).optimize().build(),
+    };
     columns
         .into_iter()
         .map(|column| Ok(column.map(|column| filter.filter(&column)).transpose()?))

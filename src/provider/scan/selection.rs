@@ -139,7 +139,7 @@ impl Selection {
     }
 
     async fn compute(&self, segment: &Segment, value: &Value) -> Result<ArrayRef> {
-        let leaves = Value::leaves([value]);
+        let leaves = Value::slots([value]);
         let columns = Vec::from_iter(leaves.iter().copied().map(RunColumn::Setting));
         let mut settings = vec![None; segment.view.layout().time];
         for (leaf, column) in leaves.into_iter().zip(self.read(segment, &columns).await?) {
