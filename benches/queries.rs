@@ -6,19 +6,8 @@ use criterion::Criterion;
 use datafusion::physical_plan::{ExecutionPlan, collect};
 use slotlog::{Catalog, Generator, Import, Retention, Session, Store};
 
-const CHANGES: &str = "slotlog.reservation_changes";
-
-const QUERIES: [(&str, &str); 2] = [
-    (
-        "history",
-        "SELECT * FROM changes WHERE reservation_name = 'analytics-etl' ORDER BY change_timestamp DESC",
-    ),
-    (
-        "one_day",
-        "SELECT reservation_name, COUNT(*), MAX(autoscale.current_slots) FROM changes
-         WHERE change_timestamp >= '2026-06-01' AND change_timestamp < '2026-06-02' GROUP BY 1",
-    ),
-];
+/// Each query follows a comment that names it.
+const QUERIES: &str = include_str!("queries.sql");
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
@@ -32,17 +21,17 @@ fn main() -> Result<()> {
     })?;
 
     let mut criterion = Criterion::default().sample_size(20).configure_from_args();
-    for (name, sql) in QUERIES {
-        let sql = sql.replace("FROM changes", &format!("FROM {CHANGES}"));
+    for (name, sql) in QUERIES.split("-- ").filter_map(|query| query.split_once('\n')) {
         let store = runtime.block_on(Store::open(&folder))?;
         let mut session = Session::new(Catalog::new(&store).with_retention(Retention::Off));
-        let decoded = runtime.block_on(run(&mut session, &sql))?;
+        session.set_parameter("name", "analytics-etl")?;
+        let decoded = runtime.block_on(run(&mut session, sql))?;
         println!(
             "{name}: decodes {decoded} of {rows} rows ({:.2}%)",
             decoded as f64 * 100.0 / rows as f64
         );
         criterion.bench_function(name, |bencher| {
-            bencher.iter(|| runtime.block_on(run(&mut session, &sql)).expect("it ran before"))
+            bencher.iter(|| runtime.block_on(run(&mut session, sql)).expect("it ran before"))
         });
     }
     criterion.final_summary();

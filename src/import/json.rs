@@ -16,7 +16,7 @@ use super::raw::{
 use crate::error::InputError;
 
 /// Bytes read at a time, and so roughly the size of a part.
-const CHUNK_BYTES: usize = 4 << 20;
+const CHUNK_BYTES: usize = 1 << 20;
 
 /// BigQuery's own limit on a table's columns.
 const MAX_COLUMNS: usize = 10_000;

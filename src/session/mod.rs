@@ -70,6 +70,13 @@ impl Session {
         let switches =
             Optimizations { largest_hash_join: Some(bytes / 8), ..Optimizations::default() };
         let config = SessionConfig::new().with_option_extension(switches);
+        // Each partition needs room for many batches, and to merge what it has spilled.
+        let partitions = config.target_partitions().min(bytes.div_ceil(64 << 20)).max(1);
+        let share = bytes / partitions;
+        let config = config
+            .with_target_partitions(partitions)
+            .with_batch_size((share >> 15).clamp(1 << 9, 1 << 13))
+            .with_sort_spill_reservation_bytes((share / 32).min(10 << 20));
         // The pool is told of what operators hold, but not of the batches that pass between them.
         let pool = Arc::new(FairSpillPool::new(bytes / 3 * 2));
         let runtime = RuntimeEnvBuilder::new().with_memory_pool(pool).build_arc()?;

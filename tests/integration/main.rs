@@ -2,10 +2,12 @@
 
 mod access;
 mod cli;
+mod compact;
 mod generate;
 mod googlesql;
 mod host;
 mod import;
+mod memory;
 mod merge;
 mod names;
 mod retention;

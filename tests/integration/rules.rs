@@ -64,6 +64,14 @@ const WITH_TIES: &[(&str, &str)] = &[
         "SELECT l.value, SUM(autoscale.current_slots) FROM {t}, UNNEST(labels) l WHERE l.key != 'env' GROUP BY 1",
         "unnest, filter",
     ),
+    (
+        "SELECT DATE_TRUNC(DATE(change_timestamp, 'Asia/Kolkata'), WEEK), edition, MAX(slot_capacity),
+           SUM(autoscale.current_slots), COUNT(DISTINCT user_email) FROM {t} GROUP BY ALL",
+        "split",
+    ),
+    ("SELECT change_timestamp, TIMESTAMP_TRUNC(change_timestamp, DAY) FROM {t} ORDER BY 1 {way} LIMIT {n}", "split"),
+    ("SELECT autoscale.current_slots, edition FROM {t} ORDER BY 1 {way}, 2 LIMIT {n}", "then=[filter]"),
+    ("SELECT COUNT(*) FROM {t} a JOIN (SELECT DISTINCT edition FROM {t} WHERE max_slots > 500) USING (edition)", ""),
     ("SELECT change_timestamp, g FROM {t} LEFT JOIN UNNEST(reservation_group_path) g", "unnest"),
     ("SELECT change_timestamp, key FROM {t}, UNNEST(labels) ORDER BY 1 {way}, 2 LIMIT {n}", "unnest"),
 ];
@@ -238,6 +246,7 @@ async fn a_hosts_own_sql_gains_too() {
             "GROUP BY reservation_name",
             "ends=newest",
         ),
+        ("date_trunc('day', change_timestamp), count(*)".into(), "GROUP BY 1", "then=[split]"),
         ("edition, sum(autoscale['current_slots'])".into(), "GROUP BY 1", "aggregate=partial"),
         ("change_timestamp, unnest(reservation_group_path)".into(), "", "then=[unnest]"),
     ] {

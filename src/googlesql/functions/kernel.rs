@@ -12,6 +12,7 @@ use datafusion::arrow::datatypes::DataType;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{ScalarValue, exec_err};
 use datafusion::error::Result;
+use datafusion::logical_expr::sort_properties::{ExprProperties, SortProperties};
 use datafusion::logical_expr::{
     ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDFImpl, Signature, TypeSignature, Volatility,
 };
@@ -178,6 +179,18 @@ impl ScalarUDFImpl for Kernel {
 
     fn return_type(&self, _: &[DataType]) -> Result<DataType> {
         Ok(self.returns.clone())
+    }
+
+    fn output_ordering(&self, args: &[ExprProperties]) -> Result<SortProperties> {
+        let is_constant = |arg: &ExprProperties| arg.sort_properties == SortProperties::Singleton;
+        Ok(match args {
+            [time, rest @ ..]
+                if self.traits.monotone && !self.traits.safe && rest.iter().all(is_constant) =>
+            {
+                time.sort_properties
+            }
+            _ => SortProperties::Unordered,
+        })
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {

@@ -26,6 +26,8 @@ pub(super) fn aggregate_runs(plan: &Plan) -> Result<Option<Plan>> {
     let Some(pipeline) = ScanExec::pipeline(partial.input()).filter(|_| suits) else {
         return Ok(None);
     };
+    let mut pipeline = pipeline.clone();
+    let keys = keys().map(|key| pipeline.compile_by_days(key)).try_collect()?;
     let compile = |expr: &PhysicalExprRef| pipeline.inputs().compile(expr);
     let calls = partial.aggr_expr().iter().zip(partial.filter_expr()).map(|(function, filter)| {
         Ok(AggregateCall {
@@ -34,12 +36,9 @@ pub(super) fn aggregate_runs(plan: &Plan) -> Result<Option<Plan>> {
             filter: filter.as_ref().map(compile).transpose()?,
         })
     });
-    let aggregation = Aggregation {
-        keys: keys().map(compile).try_collect()?,
-        calls: calls.collect::<Result<_>>()?,
-        schema: plan.schema(),
-    };
-    Ok(Some(ScanExec::of_groups(pipeline.clone(), aggregation)))
+    let aggregation =
+        Aggregation { keys, calls: calls.collect::<Result<_>>()?, schema: plan.schema() };
+    Ok(Some(ScanExec::of_groups(pipeline, aggregation)))
 }
 
 /// What an accumulator is given: the arguments, then the keys of any ORDER BY.

@@ -50,6 +50,12 @@ impl ConfigExtension for Optimizations {
     const PREFIX: &'static str = "slotlog";
 }
 
+impl Optimizations {
+    pub(super) fn of(config: &ConfigOptions) -> Self {
+        config.extensions.get::<Self>().cloned().unwrap_or_default()
+    }
+}
+
 type Plan = Arc<dyn ExecutionPlan>;
 
 /// What replaces a node, if anything does.
@@ -68,7 +74,7 @@ impl PhysicalOptimizerRule for UseRuns {
     }
 
     fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
-        let on = config.extensions.get::<Optimizations>().cloned().unwrap_or_default();
+        let on = Optimizations::of(config);
         let plan = rewrite(
             plan,
             &[

@@ -1,6 +1,6 @@
 //! A partial aggregate that looks a group up once for each stretch of rows that share their keys.
 
-use std::ops::Range;
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch, UInt32Array};
@@ -61,7 +61,8 @@ pub(super) struct Groups {
 
 /// A batch's rows, cut wherever a key changes.
 struct Stretches {
-    rows: Vec<Range<usize>>,
+    /// The first row of each, or `None` if each row is a stretch.
+    starts: Option<Vec<usize>>,
     /// Each key, with a value for each stretch.
     keys: Vec<ArrayRef>,
 }
@@ -89,19 +90,29 @@ impl Groups {
             }
             None => 1,
         };
-        let are_long = batch.rows >= LONG_STRETCH * groups.len();
+        let long =
+            stretches.starts.as_ref().filter(|starts| batch.rows >= LONG_STRETCH * starts.len());
+        let are_whole_runs = self.aggregation.keys.iter().all(Value::is_per_run);
         let mut row_groups = None;
         for (call, accumulator) in self.aggregation.calls.iter().zip(&mut self.accumulators) {
-            let args: Vec<_> = call.args.iter().map(|arg| arg.for_rows(batch)).try_collect()?;
-            let passed = call.filter.as_ref().map(|filter| filter.for_rows(batch)).transpose()?;
+            let by_runs = are_whole_runs && call.needs_only_runs();
+            let compute =
+                |value: &Value| if by_runs { value.for_runs(batch) } else { value.for_rows(batch) };
+            let args: Vec<_> = call.args.iter().map(compute).try_collect()?;
+            let passed = call.filter.as_ref().map(compute).transpose()?;
             let passed = passed.as_ref().map(AsArray::as_boolean);
-            if are_long && call.folds_quickly() {
-                let states = call.fold(&args, passed, &stretches.rows)?;
-                accumulator.merge_batch(&states, &groups, self.count)?;
+            if by_runs {
+                accumulator.update_batch(
+                    &args,
+                    &stretches.for_runs(&groups, batch),
+                    passed,
+                    self.count,
+                )?;
+            } else if let Some(starts) = long.filter(|_| call.folds_quickly()) {
+                accumulator.merge_batch(&call.fold(&args, passed, starts)?, &groups, self.count)?;
             } else {
-                let groups =
-                    row_groups.get_or_insert_with(|| stretches.for_rows(&groups, batch.rows));
-                accumulator.update_batch(&args, groups, passed, self.count)?;
+                let repeated = row_groups.get_or_insert_with(|| stretches.for_rows(&groups, batch));
+                accumulator.update_batch(&args, repeated, passed, self.count)?;
             }
         }
         Ok(())
@@ -134,6 +145,13 @@ impl AggregateCall {
         Ok(Box::new(GroupsAccumulatorAdapter::new(move || function.create_accumulator())))
     }
 
+    /// Whether one row of each run gives the result that all would.
+    fn needs_only_runs(&self) -> bool {
+        let ignores_repeats = self.function.is_distinct()
+            || matches!(self.function.fun().name(), "min" | "max" | "bool_and" | "bool_or");
+        ignores_repeats && self.args.iter().chain(&self.filter).all(Value::is_per_run)
+    }
+
     /// Whether the function has a kernel for a whole array, and a small state.
     fn folds_quickly(&self) -> bool {
         matches!(self.function.fun().name(), "count" | "sum" | "avg" | "min" | "max")
@@ -145,14 +163,14 @@ impl AggregateCall {
         &self,
         args: &[ArrayRef],
         passed: Option<&BooleanArray>,
-        stretches: &[Range<usize>],
+        starts: &[usize],
     ) -> Result<Vec<ArrayRef>> {
         let mut columns: Vec<Vec<ScalarValue>> = Vec::new();
-        for rows in stretches {
+        for (&start, &end) in starts.iter().chain([&args[0].len()]).tuple_windows() {
             let stretch = |arg: &ArrayRef| {
-                let values = arg.slice(rows.start, rows.len());
+                let values = arg.slice(start, end - start);
                 match passed {
-                    Some(passed) => filter(&values, &passed.slice(rows.start, rows.len())),
+                    Some(passed) => filter(&values, &passed.slice(start, end - start)),
                     None => Ok(values),
                 }
             };
@@ -175,44 +193,52 @@ impl Stretches {
         let values: Vec<ArrayRef> = keys.iter().map(own_form).try_collect()?;
         let changes = |per_run: bool| {
             let columns = keys.iter().zip(&values).filter(|(key, _)| key.is_per_run() == per_run);
-            match Vec::from_iter(columns.map(|(_, values)| Arc::clone(values))) {
-                columns if columns.is_empty() => Result::<_>::Ok(Vec::new()),
-                columns => Ok(partition(&columns)?.ranges()),
-            }
+            let columns = Vec::from_iter(columns.map(|(_, values)| Arc::clone(values)));
+            (!columns.is_empty()).then(|| partition(&columns)).transpose()
         };
         let (by_run, by_row) = (changes(true)?, changes(false)?);
-        if by_row.len() * SHORT_STRETCH > batch.rows {
+        if by_row.as_ref().is_some_and(|by_row| by_row.len() * SHORT_STRETCH > batch.rows) {
             let for_rows = |(key, values): (&Value, ArrayRef)| match key.is_per_run() {
                 true => batch.expand(&values),
                 false => Ok(values),
             };
-            let keys = keys.iter().zip(values).map(for_rows).try_collect()?;
-            return Ok(Self { rows: (0..batch.rows).map(|row| row..row + 1).collect(), keys });
+            return Ok(Self {
+                starts: None,
+                keys: keys.iter().zip(values).map(for_rows).try_collect()?,
+            });
         }
 
-        let run_starts =
-            batch.lengths.iter().scan(0, |row, length| Some(std::mem::replace(row, *row + length)));
-        let run_starts = Vec::from_iter(run_starts);
-        let starts = by_run.iter().map(|runs| run_starts[runs.start]);
-        let starts = starts.merge(by_row.iter().map(|rows| rows.start)).merge([0]).dedup();
-        let first_rows = UInt32Array::from_iter_values(starts.map(|row| row as u32));
-        let run_of =
-            |row: u32| run_starts.partition_point(|&start| start <= row as usize) as u32 - 1;
-        let first_runs: UInt32Array = first_rows.unary(run_of);
+        let [by_run, by_row] = [by_run, by_row]
+            .map(|own| own.into_iter().flat_map(|own| own.ranges()).map(|same| same.start));
+        let run_starts = batch.starts();
+        let starts =
+            Vec::from_iter(by_run.map(|run| run_starts[run]).merge(by_row).merge([0]).dedup());
+        let first_rows = UInt32Array::from_iter_values(starts.iter().map(|&row| row as u32));
+        let first_runs = batch.runs_at(&starts);
         let first = |(key, values): (&Value, &ArrayRef)| {
             take(values, if key.is_per_run() { &first_runs } else { &first_rows }, None)
         };
-        let bounds = first_rows.values().iter().map(|&row| row as usize).chain([batch.rows]);
-        Ok(Self {
-            rows: bounds.tuple_windows().map(|(start, end)| start..end).collect(),
-            keys: keys.iter().zip(&values).map(first).try_collect()?,
-        })
+        Ok(Self { starts: Some(starts), keys: keys.iter().zip(&values).map(first).try_collect()? })
     }
 
     /// A group for each row, from one for each stretch.
-    fn for_rows(&self, groups: &[usize], rows: usize) -> Vec<usize> {
-        let mut repeated = Vec::with_capacity(rows);
-        self.rows.iter().zip(groups).for_each(|(rows, &group)| repeated.resize(rows.end, group));
-        repeated
+    fn for_rows<'a>(&self, groups: &'a [usize], batch: &RunBatch) -> Cow<'a, [usize]> {
+        let Some(starts) = &self.starts else {
+            return groups.into();
+        };
+        let mut repeated = Vec::with_capacity(batch.rows);
+        let ends = starts[1..].iter().chain([&batch.rows]);
+        ends.zip(groups).for_each(|(&end, &group)| repeated.resize(end, group));
+        repeated.into()
+    }
+
+    /// The group of each run's first row.
+    fn for_runs(&self, groups: &[usize], batch: &RunBatch) -> Vec<usize> {
+        let stretch = |row| {
+            self.starts
+                .as_ref()
+                .map_or(row, |starts| starts.partition_point(|&start| start <= row) - 1)
+        };
+        batch.starts().into_iter().map(|row| groups[stretch(row)]).collect()
     }
 }

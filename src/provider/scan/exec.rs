@@ -5,12 +5,17 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::common::Statistics;
+use datafusion::common::config::ConfigOptions;
 use datafusion::common::stats::Precision;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::expressions::DynamicFilterPhysicalExpr;
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr, PhysicalSortExpr};
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType, SchedulingType};
+use datafusion::physical_plan::filter_pushdown::{
+    ChildPushdownResult, FilterPushdownPhase, FilterPushdownPropagation, PushedDown,
+};
 use datafusion::physical_plan::metrics::{
     BaselineMetrics, ExecutionPlanMetricsSet, MetricsSet, RecordOutput, SplitMetrics,
 };
@@ -28,6 +33,7 @@ use itertools::Itertools;
 use super::aggregate::Groups;
 use super::value::record_batch;
 use super::{Aggregation, Pipeline, Value};
+use crate::provider::Optimizations;
 
 type Batches = BoxStream<'static, Result<RecordBatch>>;
 
@@ -224,6 +230,27 @@ impl ExecutionPlan for ScanExec {
             Self::of_rows(pipeline.clone().project(exprs(), projection.schema())?)
         };
         self.rows().filter(names_all).map(project).transpose()
+    }
+
+    /// Takes the threshold that a TopK raises as it goes, so that rows below it are never built.
+    fn handle_child_pushdown_result(
+        &self,
+        phase: FilterPushdownPhase,
+        offered: ChildPushdownResult,
+        config: &ConfigOptions,
+    ) -> Result<FilterPushdownPropagation<Arc<dyn ExecutionPlan>>> {
+        let filters = offered.parent_filters.iter().map(|offer| &offer.filter);
+        let mut dynamic =
+            filters.filter(|filter| filter.is::<DynamicFilterPhysicalExpr>()).peekable();
+        let is_on = phase == FilterPushdownPhase::Post && Optimizations::of(config).push_into_scan;
+        let pipeline =
+            self.rows().filter(|rows| is_on && rows.limit.is_none() && dynamic.peek().is_some());
+        let filtered =
+            pipeline.map(|rows| Self::of_rows(dynamic.try_fold(rows.clone(), Pipeline::filter)?));
+        Ok(FilterPushdownPropagation {
+            filters: vec![PushedDown::No; offered.parent_filters.len()],
+            updated_node: filtered.transpose()?,
+        })
     }
 
     fn try_pushdown_sort(

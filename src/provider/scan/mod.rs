@@ -21,6 +21,7 @@ mod reader;
 mod runs;
 mod selection;
 mod shift;
+mod split;
 mod stage;
 mod value;
 

@@ -4,9 +4,11 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::{DataType, SchemaRef};
+use datafusion::arrow::datatypes::{DataType, Schema, SchemaRef};
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{NullHandling, ScalarValue};
 use datafusion::error::Result;
+use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::{PhysicalExprRef, split_conjunction};
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 use futures::{StreamExt, TryStreamExt, stream};
@@ -17,6 +19,7 @@ use super::metrics::ScanMetrics;
 use super::reader::Reader;
 use super::runs::RunBatch;
 use super::shift::Shift;
+use super::split::Split;
 use super::stage::{RunStream, Stage};
 use super::{Ends, Scan, Value};
 use crate::store::integers;
@@ -85,7 +88,9 @@ impl Pipeline {
 
     /// Whether each row that is read comes out once.
     pub(super) fn keeps_rows(&self) -> bool {
-        self.stages.iter().all(|stage| matches!(stage, Stage::Compute(_) | Stage::Shift(_)))
+        self.stages
+            .iter()
+            .all(|stage| matches!(stage, Stage::Compute(_) | Stage::Split(_) | Stage::Shift(_)))
     }
 
     pub(in crate::provider) fn keeps_order(&self) -> bool {
@@ -100,7 +105,7 @@ impl Pipeline {
 
     /// Whether leaving rows unread just leaves the same rows out.
     pub(super) fn can_cut(&self) -> bool {
-        self.stages.iter().all(|stage| matches!(stage, Stage::Compute(_)))
+        self.stages.iter().all(|stage| matches!(stage, Stage::Compute(_) | Stage::Split(_)))
     }
 
     pub(in crate::provider) fn is_narrowed(&self) -> bool {
@@ -112,6 +117,29 @@ impl Pipeline {
         self.free_slot - 1
     }
 
+    /// Compiles an expression in which a date of the time, or the like, is computed for each run.
+    pub(in crate::provider) fn compile_by_days(&mut self, expr: &PhysicalExprRef) -> Result<Value> {
+        if let Some(value) = self.inputs().named(expr) {
+            return Ok(value.clone());
+        }
+        let (mut values, mut fields) = (self.outputs.clone(), self.schema.fields().to_vec());
+        let expr = Arc::clone(expr).transform_down(|part| {
+            let takes_time = part.children().into_iter().any(|child| self.is_time(child));
+            let value = takes_time.then(|| self.inputs().compile(&part)).transpose()?;
+            let time = self.scan.view.layout().time;
+            let Some(split) = value.and_then(|value| Split::of(&value, time, self.free_slot))
+            else {
+                return Ok(Transformed::no(part));
+            };
+            self.stages.push(Stage::Split(split));
+            values.push(Value::Setting(self.new_slot()));
+            fields.push(part.return_field(&self.schema)?);
+            let column = Column::new(fields[values.len() - 1].name(), values.len() - 1);
+            Ok(Transformed::new(Arc::new(column) as _, true, TreeNodeRecursion::Jump))
+        })?;
+        Inputs { values: &values, schema: &Schema::new(fields) }.compile(&expr.data)
+    }
+
     /// Replaces the outputs. Each is computed once, however often later stages read it.
     pub(in crate::provider) fn project<'a>(
         mut self,
@@ -119,7 +147,7 @@ impl Pipeline {
         schema: SchemaRef,
     ) -> Result<Self> {
         let mut outputs: Vec<Value> =
-            exprs.into_iter().map(|expr| self.inputs().compile(expr)).try_collect()?;
+            exprs.into_iter().map(|expr| self.compile_by_days(expr)).try_collect()?;
         let mut computed = Vec::new();
         for output in outputs.iter_mut().filter(|output| matches!(output, Value::Formula(_))) {
             let slot = self.new_slot();

@@ -50,6 +50,25 @@ impl RunBatch {
         set(&mut self.steps, slot, values);
     }
 
+    /// The first row of each run.
+    pub(super) fn starts(&self) -> Vec<usize> {
+        let starts =
+            self.lengths.iter().scan(0, |row, length| Some(std::mem::replace(row, *row + length)));
+        starts.collect()
+    }
+
+    /// The run that has each of some rows, which are in ascending order.
+    pub(super) fn runs_at(&self, rows: &[usize]) -> UInt32Array {
+        let (mut run, mut end) = (0, self.lengths[0]);
+        UInt32Array::from_iter_values(rows.iter().map(|&row| {
+            while row >= end {
+                run += 1;
+                end += self.lengths[run];
+            }
+            run as u32
+        }))
+    }
+
     /// Empties the other slots, so that they are not copied.
     pub(super) fn retain(&mut self, wanted: &BTreeSet<usize>) {
         for slots in [&mut self.settings, &mut self.steps] {

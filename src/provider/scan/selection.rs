@@ -5,10 +5,13 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, BooleanArray, Int64Array, UInt32Array};
+use datafusion::arrow::buffer::BooleanBuffer;
 use datafusion::arrow::compute::take;
 use datafusion::common::pruning::PruningStatistics;
-use datafusion::common::{Column, ScalarValue};
+use datafusion::common::{self, ScalarValue};
 use datafusion::error::Result;
+use datafusion::physical_expr::expressions::{BinaryExpr, CastExpr, Column};
+use datafusion::physical_expr::{PhysicalExprRef, ScalarFunctionExpr};
 use datafusion::physical_optimizer::pruning::{PruningPredicate, PruningPredicateBuilder};
 
 use super::metrics::ScanMetrics;
@@ -21,22 +24,45 @@ use crate::store::{RunColumn, Segment, integers};
 #[derive(Debug)]
 pub(super) struct RowFilter {
     pub value: Value,
-    bounds: Option<(PruningPredicate, Arc<Formula>)>,
+    test: Option<(BoundsTest, Arc<Formula>)>,
+}
+
+/// How a run's least and greatest values can show that none of its rows passes.
+#[derive(Debug)]
+enum BoundsTest {
+    /// The filter compares a step with a setting, so that if any value passes, one of these does.
+    EitherPasses,
+    Pruning(PruningPredicate),
 }
 
 impl RowFilter {
     pub(super) fn new(value: Value) -> Self {
-        let bounds = match &value {
-            Value::Formula(formula) => PruningPredicateBuilder::new()
-                .with_file_schema(Arc::clone(&formula.schema))
-                .try_build(Arc::clone(&formula.expr))
-                .ok()
-                .filter(|predicate| !predicate.always_true())
-                .map(|predicate| (predicate, Arc::clone(formula))),
-            _ => None,
+        let Value::Formula(formula) = &value else {
+            return Self { value, test: None };
         };
-        Self { value, bounds }
+        let pruning = || {
+            let builder =
+                PruningPredicateBuilder::new().with_file_schema(Arc::clone(&formula.schema));
+            let predicate = builder.try_build(Arc::clone(&formula.expr)).ok()?;
+            (!predicate.always_true()).then_some(BoundsTest::Pruning(predicate))
+        };
+        let test = is_threshold(formula).then_some(BoundsTest::EitherPasses).or_else(pruning);
+        Self { test: test.map(|test| (test, Arc::clone(formula))), value }
     }
+}
+
+/// Whether a formula is `step < setting`, or the like, where the step may be cast to a float.
+fn is_threshold(formula: &Formula) -> bool {
+    // GoogleSQL compares floats by functions with these names, since its NaN is not Arrow's.
+    let call = formula.expr.downcast_ref::<ScalarFunctionExpr>().map(|call| call.name().to_owned());
+    let operator = formula.expr.downcast_ref::<BinaryExpr>().map(|binary| binary.op().to_string());
+    let is_input = |side: &&PhysicalExprRef| match side.downcast_ref::<CastExpr>() {
+        Some(cast) => cast.cast_type().is_floating() && cast.expr().is::<Column>(),
+        None => side.is::<Column>(),
+    };
+    call.or(operator).is_some_and(|name| matches!(&*name, "<" | "<=" | ">" | ">="))
+        && formula.expr.children().iter().all(is_input)
+        && matches!(&formula.inputs[..], [Value::Step(_), other] | [other, Value::Step(_)] if other.is_per_run())
 }
 
 /// The runs of one segment that a partition reads.
@@ -91,13 +117,19 @@ impl Selection {
                 this.keep(keep.iter());
             }
         }
-        for (predicate, formula) in
-            scan.row_filters.iter().filter_map(|filter| filter.bounds.as_ref())
-        {
-            if !this.runs.is_empty() {
+        for (test, formula) in scan.row_filters.iter().filter_map(|filter| filter.test.as_ref()) {
+            if this.runs.is_empty() {
+                break;
+            }
+            let bounds = this.bounds(segment, formula).await?;
+            match test {
+                BoundsTest::EitherPasses => {
+                    this.keep((&bounds.passes(0)? | &bounds.passes(1)?).iter())
+                }
                 // Bounds that cannot be compared only mean that nothing is skipped.
-                let bounds = this.bounds(segment, formula).await?;
-                predicate.prune(&bounds).into_iter().for_each(|keep| this.keep(keep.into_iter()));
+                BoundsTest::Pruning(predicate) => {
+                    this.keep(predicate.prune(&bounds).into_iter().flatten())
+                }
             }
         }
         metrics.skipped_by_run.add(rows_in_window - this.rows());
@@ -171,18 +203,24 @@ struct Bounds<'a> {
 }
 
 impl Bounds<'_> {
-    fn of(&self, column: &Column, end: usize) -> Option<ArrayRef> {
+    /// The runs for which the formula is true of the least values (0), or of the greatest (1).
+    fn passes(&self, end: usize) -> Result<BooleanBuffer> {
+        let inputs = self.inputs.iter().flatten().map(|ends| Arc::clone(&ends[end]));
+        passed(&self.formula.evaluate(inputs.collect(), self.runs)?)
+    }
+
+    fn of(&self, column: &common::Column, end: usize) -> Option<ArrayRef> {
         let input = self.formula.schema.index_of(&column.name).ok()?;
         Some(Arc::clone(&self.inputs[input].as_ref()?[end]))
     }
 }
 
 impl PruningStatistics for Bounds<'_> {
-    fn min_values(&self, column: &Column) -> Option<ArrayRef> {
+    fn min_values(&self, column: &common::Column) -> Option<ArrayRef> {
         self.of(column, 0)
     }
 
-    fn max_values(&self, column: &Column) -> Option<ArrayRef> {
+    fn max_values(&self, column: &common::Column) -> Option<ArrayRef> {
         self.of(column, 1)
     }
 
@@ -190,7 +228,7 @@ impl PruningStatistics for Bounds<'_> {
         self.runs
     }
 
-    fn null_counts(&self, _: &Column) -> Option<ArrayRef> {
+    fn null_counts(&self, _: &common::Column) -> Option<ArrayRef> {
         None
     }
 
@@ -198,7 +236,7 @@ impl PruningStatistics for Bounds<'_> {
         None
     }
 
-    fn contained(&self, _: &Column, _: &HashSet<ScalarValue>) -> Option<BooleanArray> {
+    fn contained(&self, _: &common::Column, _: &HashSet<ScalarValue>) -> Option<BooleanArray> {
         None
     }
 }

@@ -14,6 +14,7 @@ use futures::{StreamExt, TryStreamExt};
 use super::Value;
 use super::runs::RunBatch;
 use super::shift::Shift;
+use super::split::Split;
 
 pub(super) type RunStream = BoxStream<'static, Result<RunBatch>>;
 
@@ -29,6 +30,7 @@ pub(super) enum Stage {
         nulls: NullHandling,
     },
     Shift(Shift),
+    Split(Split),
 }
 
 impl Stage {
@@ -39,6 +41,7 @@ impl Stage {
                 Value::slots(values.iter().map(|(_, value)| value)),
                 values.iter().map(|(slot, _)| *slot).collect(),
             ),
+            Self::Split(split) => ([split.time].into(), vec![split.slot]),
             Self::Filter(condition) => (Value::slots([condition]), Vec::new()),
             Self::Unnest { array, element, .. } => ([*array].into(), vec![*element]),
             Self::Shift(shift) => {
@@ -62,6 +65,7 @@ impl Stage {
                 .try_flatten()
                 .boxed(),
             Self::Shift(shift) => shift.apply(input),
+            Self::Split(split) => input.map(move |batch| split.apply(batch?, &wanted)).boxed(),
         }
     }
 }
@@ -70,6 +74,7 @@ impl fmt::Display for Stage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Compute(_) => f.write_str("compute"),
+            Self::Split(_) => f.write_str("split"),
             Self::Filter(_) => f.write_str("filter"),
             Self::Unnest { .. } => f.write_str("unnest"),
             Self::Shift(shift) => write!(f, "shift({})", shift.offset),

@@ -38,6 +38,12 @@ pub(in crate::provider) struct Formula {
     pub schema: SchemaRef,
 }
 
+impl Formula {
+    pub(super) fn evaluate(&self, inputs: Vec<ArrayRef>, rows: usize) -> Result<ArrayRef> {
+        self.expr.evaluate(&record_batch(&self.schema, inputs, rows)?)?.into_array(rows)
+    }
+}
+
 impl Value {
     pub(super) fn leaf(layout: &Layout, leaf: usize) -> Self {
         match layout.is_setting(leaf) {
@@ -118,10 +124,7 @@ impl Value {
                 let nulls = input(&Self::Setting(*present))?.logical_nulls();
                 Ok(Arc::new(StructArray::try_new(fields.clone(), inputs, nulls)?))
             }
-            Self::Formula(formula) => formula
-                .expr
-                .evaluate(&record_batch(&formula.schema, inputs, length)?)?
-                .into_array(length),
+            Self::Formula(formula) => formula.evaluate(inputs, length),
         }
     }
 }
