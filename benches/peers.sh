@@ -1,12 +1,18 @@
 #!/usr/bin/env bash
 # Installs the peers, runs everyone on the same rows, checks the answers and prints the tables.
-# The arguments go to peers/compare.py: try --help.
+# With `scale` as the first argument, it measures how slotlog alone grows. Try --help with either.
 set -euo pipefail
 cd "$(dirname "$0")/.."
+
+script=compare
+if [ "${1:-}" = scale ]; then
+  script=scale
+  shift
+fi
 
 venv="${XDG_CACHE_HOME:-$HOME/.cache}/slotlog/peers"
 [ -d "$venv" ] || python3 -m venv "$venv"
 "$venv/bin/pip" install --quiet -r benches/peers/requirements.txt
 program=$(cargo build --release --message-format json-render-diagnostics |
   sed -n 's/.*"executable":"\([^"]*\)".*/\1/p')
-exec "$venv/bin/python" -B benches/peers/compare.py "$program" "$@"
+exec "$venv/bin/python" -B "benches/peers/$script.py" "$program" "$@"

@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 
 import duckdb
-from engines import COMMON, ClickHouse, DataFusion, DuckDB, Slotlog, timed
+from engines import COMMON, GOOGLESQL, ClickHouse, DataFusion, DuckDB, Slotlog, timed
 
 
 def plain(value):
@@ -94,7 +94,7 @@ def compare_starts(slotlog, database, name):
         with duckdb.connect(database, read_only=True) as connection:
             connection.sql(COMMON["history"][0].format(name=name)).to_arrow_table()
 
-    options = ["sql", "--format", "arrow", "--param", f"name::{name}", slotlog.queries["history"]]
+    options = ["sql", "--format", "arrow", "--param", f"name::{name}", GOOGLESQL["history"]]
 
     def own():
         subprocess.run([*slotlog.command, *options], check=True, stdout=subprocess.DEVNULL)

@@ -13,6 +13,9 @@ import datafusion
 import duckdb
 import pyarrow as pa
 
+SCRIPT = (Path(__file__).parent.parent / "queries.sql").read_text()
+GOOGLESQL = dict(re.findall(r"-- (\w+)\n(.*?;)", SCRIPT, re.DOTALL))
+
 ORDER = "ORDER BY reservation_name, change_timestamp"
 HISTORY = "OVER (PARTITION BY reservation_name ORDER BY change_timestamp)"
 UNTIL = "FROM t WHERE change_timestamp <= '2026-09-01 00:00:00'"
@@ -173,8 +176,6 @@ class Slotlog:
     """The command line. With --format arrow, it runs all but the last query only to batches."""
 
     title = "slotlog"
-    text = (Path(__file__).parent.parent / "queries.sql").read_text()
-    queries = dict(re.findall(r"-- (\w+)\n(.*?;)", text, re.DOTALL))
 
     def __init__(self, program, store):
         self.command = [program, "--store", store]
@@ -188,8 +189,8 @@ class Slotlog:
 
     def measure(self, query, name, repeats):
         # Each statement is planned and run anew, and a query is run as the next is planned.
-        script = "\n".join([self.queries[query]] * (repeats + 2) + ["SELECT 1"])
+        script = "\n".join([GOOGLESQL[query]] * (repeats + 2) + ["SELECT 1"])
         parameter = ["--param", f"name::{name}"]
         _, log = self.run(script, "--timing", *parameter)
         times = [float(found) for found in re.findall(r"time: ([\d.]+) ms", log)]
-        return self.run(self.queries[query], *parameter)[0], times[2:-1]
+        return self.run(GOOGLESQL[query], *parameter)[0], times[2:-1]

@@ -155,7 +155,7 @@ impl Import {
             let parts = blocking(|| guarded(|| Ok(open()?))).await?;
             let threads = std::thread::available_parallelism().map_or(1, NonZero::get).min(8);
             let mut parsed =
-                std::pin::pin!(parse_in_parallel(parts, Arc::clone(&reader), threads + 1));
+                std::pin::pin!(parse_in_parallel(parts, Arc::clone(&reader), threads + 2));
             while let Some((batches, rows)) = parsed.try_next().await? {
                 rows_before += rows;
                 for batch in batches {

@@ -78,7 +78,7 @@ impl Session {
             .with_batch_size((share >> 15).clamp(1 << 9, 1 << 13))
             .with_sort_spill_reservation_bytes((share / 32).min(10 << 20));
         // The pool is told of what operators hold, but not of the batches that pass between them.
-        let pool = Arc::new(FairSpillPool::new(bytes / 3 * 2));
+        let pool = Arc::new(FairSpillPool::new(bytes / 2));
         let runtime = RuntimeEnvBuilder::new().with_memory_pool(pool).build_arc()?;
         let engine = SessionStateBuilder::new().with_config(config).with_runtime_env(runtime);
         Ok(Self::on(catalog, None, engine, &Optimizer::new().rules))

@@ -125,19 +125,27 @@ impl Segment {
             Some(found) => found.values,
             None => {
                 let values = Arc::clone(&batch[metadata.schema().field(position(column)).name()]);
-                self.cache.put(key(column), Decoded { first_row: 0, values: Arc::clone(&values) });
+                self.cache.put(
+                    key(column),
+                    Decoded { first_row: 0, values: Arc::clone(&values) },
+                    0,
+                );
                 values
             }
         };
         Ok(columns.iter().zip(cached).map(resolve).collect())
     }
 
-    /// Some of one block's rows, for the given leaves of steps.
-    pub(crate) async fn steps(&self, leaves: &[usize], rows: Range<usize>) -> Result<Steps> {
+    /// Some of one block's rows, for the given leaves of steps, out of `rows_in_all` that are read.
+    pub(crate) async fn steps(
+        &self,
+        leaves: &[usize],
+        rows: Range<usize>,
+        rows_in_all: usize,
+    ) -> Result<Steps> {
         let index = self.index().await?;
         let row_group = index.row_groups.partition_point(|group| group.first_row <= rows.start) - 1;
         let key = |leaf| Key::Steps { segment: self.number, row_group, leaf };
-        let slice = |found: &Decoded| found.values.slice(rows.start - found.first_row, rows.len());
 
         // A cached stretch grows to take in each new request, so a row group ends up decoded whole
         // only if queries have wanted both of its ends.
@@ -152,7 +160,7 @@ impl Segment {
                 wanted = wanted.start.min(held.start)..wanted.end.max(held.end);
                 missing.push(leaf - self.layout().time);
             }
-            columns.push(found.as_ref().map(slice));
+            columns.push(found.map(|found| found.steps(&rows)));
         }
         if missing.is_empty() {
             return Ok(Steps { columns: columns.into_iter().flatten().collect(), rows_decoded: 0 });
@@ -166,11 +174,9 @@ impl Segment {
             .map_err(|error| Error::damaged(&self.steps_path, error))?;
         let resolve = |(&leaf, found): (&usize, Option<ArrayRef>)| {
             found.unwrap_or_else(|| {
-                let values = Arc::clone(&batch[&self.layout().leaves[leaf].name]);
-                let decoded = Decoded { first_row: wanted.start, values };
-                let column = slice(&decoded);
-                self.cache.put(key(leaf), decoded);
-                column
+                let values = &batch[&self.layout().leaves[leaf].name];
+                self.cache.put(key(leaf), Decoded::of_steps(wanted.start, values), rows_in_all);
+                values.slice(rows.start - wanted.start, rows.len())
             })
         };
         let columns = leaves.iter().zip(columns).map(resolve).collect();
@@ -200,7 +206,7 @@ impl Segment {
         let units = runs[layout.time_unit()].as_string_view();
         let lengths = integers(&runs[layout.time])?;
 
-        let steps = self.steps(&Vec::from_iter(layout.steps()), block.rows.clone()).await?;
+        let steps = self.steps(&Vec::from_iter(layout.steps()), block.rows.clone(), 0).await?;
         let steps = steps.columns.iter().map(integers).collect::<Result<Vec<_>>>()?;
         let mut events = Vec::with_capacity(block.rows.len());
         for (run, settings) in settings.iter().enumerate() {

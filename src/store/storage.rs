@@ -1,7 +1,7 @@
 //! The store's files, over `object_store`, with the syncing that a local disk needs.
 
 use std::fs::{self, File};
-use std::io::ErrorKind;
+use std::io::{ErrorKind, Read, Seek, SeekFrom};
 use std::path::{Path as FsPath, PathBuf};
 use std::sync::Arc;
 
@@ -13,6 +13,12 @@ use object_store::{ObjectStore, ObjectStoreExt, PutMode};
 
 use super::manifest::{self, Extent, Manifest};
 use crate::error::{Error, Result};
+
+/// This many bytes of a local file are read sooner than another thread is woken to read them.
+const SMALL_READ: u64 = 256 << 10;
+
+const MISSING: &str = "it is missing";
+const CUT_SHORT: &str = "it is cut short";
 
 #[derive(Debug)]
 pub(super) struct Storage {
@@ -40,23 +46,26 @@ impl Storage {
 
     /// Reads part of a file, and checks that it is what was written.
     pub(super) async fn read(&self, path: &Path, extent: Extent) -> Result<Bytes> {
-        let range = extent.offset..extent.offset + extent.bytes;
-        let bytes = match self.objects.get_range(path, range.clone()).await {
-            Ok(bytes) => bytes,
-            Err(object_store::Error::NotFound { .. }) => {
-                return Err(Error::damaged(path, "it is missing"));
-            }
-            Err(error) => match self.objects.head(path).await {
-                Ok(file) if file.size < range.end => {
-                    return Err(Error::damaged(path, "it is cut short"));
-                }
-                _ => return Err(error.into()),
-            },
+        let bytes = match &self.folder {
+            Some(folder) if extent.bytes <= SMALL_READ => read_at_once(folder, path, extent)?,
+            _ => self.fetch(path, extent).await?,
         };
         if crc32fast::hash(&bytes) != extent.crc32 {
             return Err(Error::damaged(path, "its checksum is wrong"));
         }
         Ok(bytes)
+    }
+
+    async fn fetch(&self, path: &Path, extent: Extent) -> Result<Bytes> {
+        let range = extent.offset..extent.offset + extent.bytes;
+        match self.objects.get_range(path, range.clone()).await {
+            Ok(bytes) => Ok(bytes),
+            Err(object_store::Error::NotFound { .. }) => Err(Error::damaged(path, MISSING)),
+            Err(error) => match self.objects.head(path).await {
+                Ok(file) if file.size < range.end => Err(Error::damaged(path, CUT_SHORT)),
+                _ => Err(error.into()),
+            },
+        }
     }
 
     /// Writes a new file, durably.
@@ -170,6 +179,19 @@ impl Storage {
         };
         super::blocking(sync).await
     }
+}
+
+fn read_at_once(folder: &FsPath, path: &Path, extent: Extent) -> Result<Bytes> {
+    let (place, mut bytes) = (folder.join(path.as_ref()), vec![0; extent.bytes as usize]);
+    let read = File::open(&place).and_then(|mut file| {
+        file.seek(SeekFrom::Start(extent.offset))?;
+        file.read_exact(&mut bytes)
+    });
+    read.map(|()| bytes.into()).map_err(|cause| match cause.kind() {
+        ErrorKind::NotFound => Error::damaged(path, MISSING),
+        ErrorKind::UnexpectedEof => Error::damaged(path, CUT_SHORT),
+        _ => Error::io(&place, cause),
+    })
 }
 
 /// An absolute path with no `..` for a folder that may not exist yet.

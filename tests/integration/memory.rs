@@ -9,7 +9,7 @@ use crate::support::{googlesql, lines};
 async fn a_large_sort_or_join_spills_and_finishes() {
     let store = Store::in_memory();
     Generator::new(200_000).add_to(Import::new(&store)).await.unwrap().commit().await.unwrap();
-    let mut session = Session::with_memory_limit(Catalog::new(&store), 24 << 20).unwrap();
+    let mut session = Session::with_memory_limit(Catalog::new(&store), 32 << 20).unwrap();
     for sql in [
         "SELECT user_email, edition, project_id, region, change_timestamp FROM slotlog.reservation_changes
          ORDER BY autoscale.current_slots, change_timestamp, reservation_name",

@@ -46,7 +46,7 @@ impl Scan {
     }
 
     /// A guess at how many of a part's rows are in the window.
-    fn rows_in_window(&self, part: &Part) -> usize {
+    pub(super) fn rows_in_window(&self, part: &Part) -> usize {
         let (first, last) = (part.block.first_time, part.block.last_time);
         let inside = self.window.last.min(last) - self.window.first.max(first) + 1;
         (part.rows() as f64 * inside as f64 / (last - first + 1) as f64).ceil() as usize

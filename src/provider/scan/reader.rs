@@ -26,6 +26,8 @@ pub(in crate::provider) struct Reader {
     /// The times that are wanted of the series that is being read.
     window: Window,
     series: u32,
+    /// About how many rows the whole scan decodes.
+    rows_in_all: usize,
     cutoff: Option<Cutoff>,
     /// If set, the only times that are wanted, in ascending order.
     times: Option<Vec<i64>>,
@@ -78,6 +80,7 @@ impl Reader {
             limit: usize::MAX,
             window: scan.window,
             series: 0,
+            rows_in_all: scan.parts.iter().map(|part| scan.rows_in_window(part)).sum(),
             cutoff: None,
             times: None,
             wanted,
@@ -106,11 +109,14 @@ impl Reader {
         if ends.is_some() && self.wanted.insert(time) && self.slots.insert(time) {
             self.steps.push(time);
         }
+        if ends.is_some() {
+            self.rows_in_all = 0;
+        }
         Self { cutoff: ends.map(Cutoff::new), ..self }
     }
 
     pub(super) fn with_times(self, times: Vec<i64>) -> Self {
-        Self { times: Some(times), ..self }
+        Self { times: Some(times), rows_in_all: 0, ..self }
     }
 
     pub(in crate::provider) async fn next(&mut self) -> Result<Option<RunBatch>> {
@@ -211,7 +217,7 @@ impl Reader {
         if is_cut && !leaves.contains(&time) {
             leaves.push(time);
         }
-        let steps = part.block.segment.steps(&leaves, span.clone()).await?;
+        let steps = part.block.segment.steps(&leaves, span.clone(), self.rows_in_all).await?;
         self.metrics.decoded.add(steps.rows_decoded);
         if let Some(times) = leaves.iter().position(|&leaf| is_cut && leaf == time) {
             let rows_before: usize = runs.iter().map(|run| run.rows.len()).sum();
