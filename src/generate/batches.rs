@@ -56,7 +56,7 @@ pub(super) fn failovers(rows: &[Failover]) -> RecordBatch {
 }
 
 /// Typed rows in the view's archive schema.
-fn archive<T: Serialize>(view: &View, rows: &[T]) -> RecordBatch {
+pub(super) fn archive<T: Serialize>(view: &View, rows: &[T]) -> RecordBatch {
     #[derive(Serialize)]
     struct Exact<'a, T> {
         #[serde(flatten)]

@@ -2,6 +2,7 @@
 
 mod batches;
 mod fleet;
+mod purchases;
 mod reservation;
 
 use chrono::{DateTime, TimeDelta, Utc};
@@ -13,7 +14,7 @@ use self::fleet::Plan;
 use self::reservation::Reservation;
 use crate::error::{Error, Result};
 use crate::import::Import;
-use crate::views::{FAILOVER_HISTORY, View};
+use crate::views::{ASSIGNMENT_CHANGES, FAILOVER_HISTORY, RESERVATION_CHANGES, View};
 
 const SECOND: i64 = 1_000_000;
 const MINUTE: i64 = 60 * SECOND;
@@ -38,7 +39,7 @@ pub struct Generator {
 }
 
 impl Generator {
-    /// A year that ends now, with `rows` changes to reservations and the failovers among them.
+    /// A year that ends now, with `rows` changes to reservations and the other views' rows to match.
     pub fn new(rows: u64) -> Self {
         Self {
             rows,
@@ -81,20 +82,26 @@ impl Generator {
         view: &'static View,
     ) -> Result<impl Iterator<Item = RecordBatch> + Send + use<>> {
         let reservations = self.reservations()?;
-        let batches: Box<dyn Iterator<Item = RecordBatch> + Send> = match *view == FAILOVER_HISTORY
+        let mut random = StdRng::seed_from_u64(self.seed ^ view.name().len() as u64);
+        let batches: Box<dyn Iterator<Item = RecordBatch> + Send> = if *view == RESERVATION_CHANGES
         {
-            true => {
-                let replicated = reservations.filter(Reservation::is_replicated);
-                Box::new(replicated.filter_map(|mut reservation| {
-                    reservation.by_ref().for_each(drop);
-                    (!reservation.failovers.is_empty())
-                        .then(|| batches::failovers(&reservation.failovers))
-                }))
-            }
-            false => {
-                let mut changes = reservations.flatten();
-                Box::new(std::iter::from_fn(move || batches::changes(&mut changes)))
-            }
+            let mut changes = reservations.flatten();
+            Box::new(std::iter::from_fn(move || batches::changes(&mut changes)))
+        } else if *view == FAILOVER_HISTORY {
+            let replicated = reservations.filter(Reservation::is_replicated);
+            Box::new(replicated.filter_map(|mut reservation| {
+                reservation.by_ref().for_each(drop);
+                (!reservation.failovers.is_empty())
+                    .then(|| batches::failovers(&reservation.failovers))
+            }))
+        } else {
+            let make = if *view == ASSIGNMENT_CHANGES {
+                purchases::assignments
+            } else {
+                purchases::commitments
+            };
+            let rows = Vec::from_iter(reservations.flat_map(|own| make(own, &mut random)));
+            Box::new((!rows.is_empty()).then(|| batches::archive(view, &rows)).into_iter())
         };
         Ok(batches)
     }

@@ -84,6 +84,10 @@ impl Reservation {
         }
     }
 
+    pub(super) fn region(&self) -> &'static str {
+        self.plan.region
+    }
+
     pub(super) fn is_replicated(&self) -> bool {
         self.plan.secondary.is_some()
     }

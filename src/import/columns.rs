@@ -2,14 +2,11 @@
 
 use std::collections::HashSet;
 
+use itertools::Itertools;
+
 use super::raw::{Parsed, RawColumn};
 use crate::error::InputError;
 use crate::views::{self, View};
-
-/// Columns that give away an export of a view that is not stored, yet has the key and the time of
-/// one that is.
-const OTHER_VIEWS: [(&str, &str); 2] =
-    [("assignment_id", "ASSIGNMENT_CHANGES"), ("assignee_id", "ASSIGNMENT_CHANGES")];
 
 /// Whether two names are the same but for letter case and what parts their words.
 pub(super) fn same_name(a: &str, b: &str) -> bool {
@@ -50,17 +47,24 @@ pub(super) fn is_row_number(name: &str, position: usize) -> bool {
     name == "__index_level_0__" || position == 0 && ["", "Unnamed: 0"].contains(&name)
 }
 
-/// The view whose key and time are among the columns, and that has the most of them.
+/// The view that has the most of the columns, if its key and its time are among them.
 pub(super) fn recognise(columns: &[RawColumn]) -> Parsed<&'static View> {
     let has = |name: &str| columns.iter().any(|column| same_name(&column.name, name));
-    if let Some((column, view)) = OTHER_VIEWS.iter().find(|(column, _)| has(column)) {
-        let message = format!("this looks like an export of {view}, which slotlog does not store");
-        return Err(InputError::new(message).in_column(column));
+    let fit = |view: &View| {
+        let shared = columns.iter().filter(|column| leaf_named(view, &column.name).is_some());
+        (shared.count(), has(view.key))
+    };
+    let current = views::CURRENT.iter().max_by_key(|view| fit(view.changes()));
+    if let Some(current) = current.filter(|view| has(views::DDL) && !has(view.changes().time)) {
+        return Err(InputError::new(format!(
+            "this looks like an export of {}, which has no history; export {} instead",
+            current.name(),
+            current.changes().name()
+        )));
     }
-    let shared =
-        |view: &&&View| columns.iter().filter(|c| leaf_named(view, &c.name).is_some()).count();
-    let candidates = views::ALL.iter().filter(|view| has(view.key) && has(view.time));
-    candidates.max_by_key(shared).copied().ok_or_else(|| {
+    // A view that fits less well must not take the rows just because its key is there.
+    let best = views::ALL.iter().filter(|view| has(view.time)).max_set_by_key(|view| fit(view));
+    best.into_iter().copied().exactly_one().ok().filter(|view| has(view.key)).ok_or_else(|| {
         let needs = views::ALL
             .iter()
             .map(|view| format!("{} and {} for {}", view.time, view.key, view.name()));

@@ -132,7 +132,26 @@ impl Leaves {
                 return Err(missing(&leaf.name, self.view, lacking).at(row));
             }
         }
+        check_not_rounded(&leaves[layout.leaf(self.view.key)])
+            .map_err(|error| error.in_column(self.view.key))?;
         Ok(leaves)
+    }
+}
+
+/// Refuses an id such as `1.29541E+19`, under which several objects could become one.
+fn check_not_rounded(ids: &ArrayRef) -> Parsed<()> {
+    let is_rounded = |id: &str| {
+        id.starts_with(|first: char| first.is_ascii_digit())
+            && id.contains(['.', '+'])
+            && id.parse::<f64>().is_ok()
+    };
+    let ids = ids.as_string_view();
+    match ids.iter().position(|id| id.is_some_and(is_rounded)) {
+        Some(row) => Err(InputError::new(format!(
+            "{} has been through a floating-point number, which loses an id's digits; export it as text",
+            ids.value(row)
+        )).at(row)),
+        None => Ok(()),
     }
 }
 

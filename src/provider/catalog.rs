@@ -7,16 +7,17 @@ use chrono::{DateTime, Utc};
 use datafusion::catalog::{Session, TableProvider};
 
 use super::access::Access;
+use super::current::CurrentTable;
 use super::statement::{HostStatements, Statement};
 use super::table::{Scope, ViewTable};
 use crate::error::{Error, Result, suggestion};
 use crate::store::{Snapshot, Status, Store};
-use crate::views::{self, View, region};
+use crate::views::{self, CurrentView, View, region};
 
 /// Whether INFORMATION_SCHEMA views hide what BigQuery would have forgotten.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Retention {
-    /// A reservation's life leaves 41 days after its DELETE, and a failover 180 days after it began.
+    /// An object's life leaves 41 days after its DELETE, and a failover 180 days after it began.
     #[default]
     On,
     /// Every row shows.
@@ -98,6 +99,41 @@ impl Catalog {
         region: Option<&str>,
         view: &'static View,
     ) -> Result<Arc<dyn TableProvider>> {
+        Ok(Arc::new(self.view_table(project, region, view).await?))
+    }
+
+    /// An INFORMATION_SCHEMA view of what exists now, or at [the as-of time](Self::with_as_of).
+    pub async fn current(
+        &self,
+        project: Option<&str>,
+        region: Option<&str>,
+        view: &'static CurrentView,
+    ) -> Result<Arc<dyn TableProvider>> {
+        // What retention hides has been deleted, so it is not missed here.
+        let whole = self.clone().with_retention(Retention::Off);
+        let changes = whole.view_table(project, region, view.changes()).await?;
+        Ok(Arc::new(CurrentTable::try_new(view, changes)?))
+    }
+
+    /// The INFORMATION_SCHEMA view of either kind that has this name.
+    pub(crate) async fn named(
+        &self,
+        project: Option<&str>,
+        region: Option<&str>,
+        name: &str,
+    ) -> Result<Arc<dyn TableProvider>> {
+        match CurrentView::named(name) {
+            Some(view) => self.current(project, region, view).await,
+            None => self.view(project, region, View::named(name)?).await,
+        }
+    }
+
+    async fn view_table(
+        &self,
+        project: Option<&str>,
+        region: Option<&str>,
+        view: &'static View,
+    ) -> Result<ViewTable> {
         let snapshot = self.snapshot().await?;
         self.store.require_created(&snapshot)?;
         let project = self.resolve_project(&snapshot, project, view)?;
@@ -112,7 +148,7 @@ impl Catalog {
             None | Some("*") => None,
             Some(region) => Some(self.resolve_region(&snapshot, region)?),
         };
-        Ok(Arc::new(ViewTable::new(self.clone(), view, Scope::Project { project, region })))
+        Ok(ViewTable::new(self.clone(), view, Scope::Project { project, region }))
     }
 
     /// A view's whole archive: every project and region, with no retention, and with the columns

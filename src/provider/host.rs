@@ -12,7 +12,7 @@ use datafusion::prelude::SessionContext;
 
 use super::{Catalog, with_rules};
 use crate::error::{Error, Result};
-use crate::views::{self, View, region};
+use crate::views::{self, CurrentView, View, region};
 
 /// The name of the schema that holds the archive.
 pub(crate) const ARCHIVE_SCHEMA: &str = "slotlog";
@@ -133,14 +133,22 @@ struct Schema {
 #[async_trait]
 impl SchemaProvider for Schema {
     fn table_names(&self) -> Vec<String> {
-        views::ALL.iter().map(|view| view.name().to_ascii_lowercase()).collect()
+        let current =
+            views::CURRENT.iter().filter(|_| self.place.is_some()).map(|view| view.name());
+        views::ALL
+            .iter()
+            .map(|view| view.name())
+            .chain(current)
+            .map(str::to_ascii_lowercase)
+            .collect()
     }
 
     async fn table(&self, name: &str) -> DataFusionResult<Option<Arc<dyn TableProvider>>> {
-        let view = View::named(name)?;
         Ok(Some(match &self.place {
-            Some((project, region)) => self.catalog.view(Some(project), Some(region), view).await?,
-            None => self.catalog.archive(view),
+            Some((project, region)) => {
+                self.catalog.named(Some(project), Some(region), name).await?
+            }
+            None => self.catalog.archive(View::named(name)?),
         }))
     }
 
@@ -149,6 +157,6 @@ impl SchemaProvider for Schema {
     }
 
     fn table_exist(&self, name: &str) -> bool {
-        View::named(name).is_ok()
+        View::named(name).is_ok() || self.place.is_some() && CurrentView::named(name).is_some()
     }
 }

@@ -2,6 +2,7 @@
 
 mod access;
 mod catalog;
+mod current;
 mod host;
 mod rules;
 mod scan;

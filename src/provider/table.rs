@@ -37,6 +37,14 @@ impl ViewTable {
         Self { catalog, view, scope }
     }
 
+    /// Each object's last row, with the archive's columns.
+    pub(super) async fn last_rows(&self, session: &dyn Session) -> Result<Pipeline> {
+        let columns = Columns::try_new(session, self.view, self.catalog.as_of)?;
+        let (scan, schema) = (self.plan(session, &columns, &[]).await?, self.view.archive_schema());
+        let outputs = (0..schema.fields().len()).map(|column| columns.column(column)).collect();
+        Ok(Pipeline::of_last_rows(scan, outputs, schema))
+    }
+
     /// Every route to the rows comes through here.
     async fn plan(
         &self,

@@ -36,7 +36,7 @@ impl Surroundings for Tables<'_> {
                 // A project's id may have a domain, and so dots, in it.
                 let project = place[..place.len() - usize::from(region.is_some())].join(".");
                 let project = Some(project.as_str()).filter(|project| !project.is_empty());
-                self.catalog.view(project, region.as_deref(), View::named(view)?).await?
+                self.catalog.named(project, region.as_deref(), view).await?
             }
             [schema, view] if schema.eq_ignore_ascii_case(ARCHIVE_SCHEMA) => {
                 self.catalog.archive(View::named(view)?)

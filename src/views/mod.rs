@@ -2,6 +2,9 @@
 //!
 //! The store, the import and the providers are generic over these definitions.
 
+mod assignment_changes;
+mod capacity_commitment_changes;
+mod current;
 mod failover_history;
 mod layout;
 pub(crate) mod region;
@@ -12,6 +15,10 @@ use std::sync::{Arc, LazyLock};
 
 use datafusion::arrow::datatypes::{DataType, Field, Fields, SchemaRef, TimeUnit};
 
+pub use assignment_changes::ASSIGNMENT_CHANGES;
+pub use capacity_commitment_changes::CAPACITY_COMMITMENT_CHANGES;
+pub(crate) use current::DDL;
+pub use current::{ASSIGNMENTS, CAPACITY_COMMITMENTS, CURRENT, CurrentView, RESERVATIONS};
 pub use failover_history::{FAILOVER_HISTORY, Failover};
 pub(crate) use layout::{EXTRA, Layout, PROJECT, REGION, Shape, TIME_UNIT};
 pub use reservation_changes::{
@@ -21,7 +28,8 @@ pub use reservation_changes::{
 use crate::error::{Error, Result, suggestion};
 
 /// Every stored view.
-pub static ALL: &[&View] = &[&RESERVATION_CHANGES, &FAILOVER_HISTORY];
+pub static ALL: &[&View] =
+    &[&RESERVATION_CHANGES, &FAILOVER_HISTORY, &CAPACITY_COMMITMENT_CHANGES, &ASSIGNMENT_CHANGES];
 
 /// The most measures that any view has.
 pub(crate) const MAX_MEASURES: usize = {
@@ -76,9 +84,16 @@ pub(crate) enum Kind {
 impl View {
     /// Finds a view by its name or its `_BY_PROJECT` synonym, in any letter case.
     pub fn named(name: &str) -> Result<&'static View> {
-        let upper = name.to_ascii_uppercase();
-        let plain = upper.strip_suffix("_BY_PROJECT").unwrap_or(&upper);
-        let names = || ALL.iter().map(|view| view.name);
+        if let Some(current) = CurrentView::named(name) {
+            return Err(Error::Invalid(format!(
+                "{} is not stored: it is worked out from {}, and is only in INFORMATION_SCHEMA",
+                current.name(),
+                current.changes().name
+            )));
+        }
+        let plain = &plain_name(name);
+        let current = CURRENT.iter().map(|view| view.name());
+        let names = || ALL.iter().map(|view| view.name).chain(current.clone());
         let found = ALL.iter().find(|view| view.name == plain);
         found.copied().ok_or_else(|| {
             let mut hint = suggestion(plain, names());
@@ -129,6 +144,12 @@ impl View {
         let position = ALL.iter().position(|view| std::ptr::eq(*view, self));
         &LAYOUTS[position.expect("every view is listed in ALL")]
     }
+}
+
+/// A view's name in capitals, less any `_BY_PROJECT`.
+fn plain_name(name: &str) -> String {
+    let upper = name.to_ascii_uppercase();
+    upper.strip_suffix("_BY_PROJECT").unwrap_or(&upper).to_owned()
 }
 
 impl fmt::Debug for View {
@@ -221,17 +242,18 @@ pub(crate) struct Permission {
     pub roles: &'static [&'static str],
 }
 
-static LIST_RESERVATIONS: Permission = Permission {
-    name: "bigquery.reservations.list",
-    roles: &[
-        "roles/bigquery.admin",
-        "roles/bigquery.studioAdmin",
-        "roles/bigquery.resourceAdmin",
-        "roles/bigquery.resourceEditor",
-        "roles/bigquery.resourceViewer",
-        "roles/bigquery.user",
-        "roles/owner",
-        "roles/editor",
-        "roles/viewer",
-    ],
-};
+static LIST_RESERVATIONS: Permission =
+    Permission { name: "bigquery.reservations.list", roles: CAPACITY_READERS };
+
+/// The roles that may list reservations, commitments and assignments.
+const CAPACITY_READERS: &[&str] = &[
+    "roles/bigquery.admin",
+    "roles/bigquery.studioAdmin",
+    "roles/bigquery.resourceAdmin",
+    "roles/bigquery.resourceEditor",
+    "roles/bigquery.resourceViewer",
+    "roles/bigquery.user",
+    "roles/owner",
+    "roles/editor",
+    "roles/viewer",
+];

@@ -23,7 +23,7 @@ async fn the_host_keeps_its_tables_settings_and_meanings() {
     assert_eq!(query(&context, "SELECT 7 / 2").await, ["3"]);
     assert_eq!(context.state().config().batch_size(), 77);
     query(&context, "CREATE DATABASE mine").await;
-    let listing = "SELECT table_catalog, table_schema FROM information_schema.columns \
+    let listing = "SELECT DISTINCT table_catalog, table_schema FROM information_schema.columns \
                    WHERE column_name = 'change_timestamp' ORDER BY 1, 2";
     assert_eq!(query(&context, listing).await, ["datafusion|slotlog", "p|region-*", "p|region-us"]);
 }

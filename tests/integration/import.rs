@@ -162,7 +162,7 @@ async fn rows_are_counted_across_the_parts_of_a_large_file() {
 async fn a_damaged_or_ambiguous_file_is_refused_with_its_cause() {
     let row = change("r", "UPDATE", "2026-03-15 14:20:00");
     let line = "2026-03-15 14:20:00,p,r,UPDATE";
-    let cases: [(Vec<u8>, &str); 12] = [
+    let cases: [(Vec<u8>, &str); _] = [
         ("".into(), "the file is empty"),
         (format!("[{row},").into(), "row 2: the file is cut short"),
         (format!("{row}\n{{\"a\":").into(), "row 2: the file is cut short"),
@@ -175,7 +175,10 @@ async fn a_damaged_or_ambiguous_file_is_refused_with_its_cause() {
             format!("{HEADER},current_slots,max_slots\n{line},1,2,3").into(),
             "could be the column max_slots or the field autoscale.max_slots",
         ),
-        (format!("{HEADER},assignment_id\n{line},1,2").into(), "ASSIGNMENT_CHANGES"),
+        (format!("{HEADER},assignee_id,job_type\n{line},1,2,QUERY").into(), "assignment_id for ASSIGNMENT_CHANGES"),
+("ddl,project_id,reservation_name,slot_capacity\nx,p,r,1".into(), "export RESERVATION_CHANGES instead"),
+("ddl,project_id,reservation_name,assignment_id\nx,p,r,1".into(), "export ASSIGNMENT_CHANGES instead"),
+("change_timestamp,project_id,capacity_commitment_id,action\n2026-01-01 00:00:00,p,1.29541E+19,CREATE".into(), "export it as text"),
         (parquet()[..300].into(), "damaged or cut short"),
         (format!("{{\"a\": \"{}\"}}", "x".repeat(17 << 20)).into(), "limit of 16 MiB"),
     ];

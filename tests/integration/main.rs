@@ -3,6 +3,7 @@
 mod access;
 mod cli;
 mod compact;
+mod current;
 mod generate;
 mod googlesql;
 mod host;

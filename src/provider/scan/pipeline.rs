@@ -62,6 +62,21 @@ impl Pipeline {
         }
     }
 
+    /// The last row of each series. Among rows of one time, that is the store's last.
+    pub(in crate::provider) fn of_last_rows(
+        scan: Scan,
+        outputs: Vec<Value>,
+        schema: SchemaRef,
+    ) -> Self {
+        Self {
+            partitions: scan.one_partition(),
+            stages: vec![Stage::FirstOfEach { series: scan.series_slot() }],
+            reversed: true,
+            ends: Some(Ends { newest: true, count: 1, of_each_series: true }),
+            ..Self::new(scan, outputs, schema, None)
+        }
+    }
+
     pub(in crate::provider) fn inputs(&self) -> Inputs<'_> {
         Inputs { values: &self.outputs, schema: &self.schema }
     }

@@ -3,13 +3,14 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use datafusion::arrow::array::{Array, AsArray, UInt32Array};
+use datafusion::arrow::array::{Array, AsArray, BooleanBufferBuilder, UInt32Array};
 use datafusion::arrow::buffer::BooleanBuffer;
 use datafusion::arrow::compute::take;
+use datafusion::arrow::datatypes::UInt32Type;
 use datafusion::common::NullHandling;
 use datafusion::error::Result;
 use futures::stream::{self, BoxStream};
-use futures::{StreamExt, TryStreamExt};
+use futures::{Stream, StreamExt, TryStreamExt};
 
 use super::Value;
 use super::runs::RunBatch;
@@ -29,6 +30,10 @@ pub(super) enum Stage {
         element: usize,
         nulls: NullHandling,
     },
+    /// Keeps the first row of each series, which the slot `series` tells apart.
+    FirstOfEach {
+        series: usize,
+    },
     Shift(Shift),
     Split(Split),
 }
@@ -41,6 +46,7 @@ impl Stage {
                 Value::slots(values.iter().map(|(_, value)| value)),
                 values.iter().map(|(slot, _)| *slot).collect(),
             ),
+            Self::FirstOfEach { series } => ([*series].into(), Vec::new()),
             Self::Split(split) => ([split.time].into(), vec![split.slot]),
             Self::Filter(condition) => (Value::slots([condition]), Vec::new()),
             Self::Unnest { array, element, .. } => ([*array].into(), vec![*element]),
@@ -56,14 +62,17 @@ impl Stage {
     pub(super) fn apply(self, input: RunStream, wanted: BTreeSet<usize>) -> RunStream {
         match self {
             Self::Compute(values) => input.map(move |batch| compute(batch?, &values)).boxed(),
-            Self::Filter(condition) => input
-                .map(move |batch| batch?.filter(&condition, &wanted))
-                .try_filter(|batch| std::future::ready(batch.rows > 0))
-                .boxed(),
+            Self::Filter(condition) => {
+                without_empty(input.map(move |batch| batch?.filter(&condition, &wanted)))
+            }
             Self::Unnest { array, element, nulls } => input
                 .map(move |batch| unnest(batch?, array, element, nulls, &wanted).map(stream::iter))
                 .try_flatten()
                 .boxed(),
+            Self::FirstOfEach { series } => {
+                let mut last = None;
+                without_empty(input.map(move |batch| first_of_each(batch?, series, &mut last)))
+            }
             Self::Shift(shift) => shift.apply(input),
             Self::Split(split) => input.map(move |batch| split.apply(batch?, &wanted)).boxed(),
         }
@@ -75,11 +84,28 @@ impl fmt::Display for Stage {
         match self {
             Self::Compute(_) => f.write_str("compute"),
             Self::Split(_) => f.write_str("split"),
+            Self::FirstOfEach { .. } => f.write_str("first of each"),
             Self::Filter(_) => f.write_str("filter"),
             Self::Unnest { .. } => f.write_str("unnest"),
             Self::Shift(shift) => write!(f, "shift({})", shift.offset),
         }
     }
+}
+
+fn without_empty(batches: impl Stream<Item = Result<RunBatch>> + Send + 'static) -> RunStream {
+    batches.try_filter(|batch| std::future::ready(batch.rows > 0)).boxed()
+}
+
+/// `last` is the series of the row before.
+fn first_of_each(batch: RunBatch, slot: usize, last: &mut Option<u32>) -> Result<RunBatch> {
+    let series = RunBatch::slot(&batch.settings, slot)?;
+    let mut keep = BooleanBufferBuilder::new(batch.rows);
+    for (&series, length) in series.as_primitive::<UInt32Type>().values().iter().zip(&batch.lengths)
+    {
+        keep.append(last.replace(series) != Some(series));
+        keep.append_n(length - 1, false);
+    }
+    batch.keep_rows(&keep.finish())
 }
 
 fn compute(mut batch: RunBatch, values: &[(usize, Value)]) -> Result<RunBatch> {

@@ -1,0 +1,107 @@
+//! The table provider for a view of what exists now.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::arrow::array::{RecordBatch, StringViewArray};
+use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datafusion::arrow::json::ArrayWriter;
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::{DFSchema, ScalarValue};
+use datafusion::error::{DataFusionError, Result};
+use datafusion::logical_expr::{
+    ColumnarValue, Expr, Operator, TableType, Volatility, binary_expr, create_udf, ident, lit,
+};
+use datafusion::physical_plan::ExecutionPlan;
+use itertools::Itertools;
+
+use super::scan::ScanExec;
+use super::table::ViewTable;
+use crate::views::{CurrentView, DDL, Kind};
+
+#[derive(Debug)]
+pub(super) struct CurrentTable {
+    view: &'static CurrentView,
+    changes: ViewTable,
+    schema: SchemaRef,
+}
+
+impl CurrentTable {
+    pub(super) fn try_new(view: &'static CurrentView, changes: ViewTable) -> Result<Self> {
+        let stored = view.changes().schema();
+        let copied = view.columns.iter().map(|name| stored.field_with_name(name).cloned());
+        let fields = [Ok(Field::new(DDL, DataType::Utf8View, true))].into_iter().chain(copied);
+        let schema = Arc::new(Schema::new(fields.collect::<Result<Vec<_>, _>>()?));
+        Ok(Self { view, changes, schema })
+    }
+
+    fn exists(&self) -> Expr {
+        let deleted = match self.view.changes().kind {
+            Kind::Changes { action } => Some([action, "DELETE"]),
+            Kind::Operations { .. } => None,
+        };
+        let differs = |[column, value]: [&str; 2]| {
+            let value = lit(ScalarValue::Utf8View(Some(value.to_owned())));
+            binary_expr(ident(column), Operator::IsDistinctFrom, value)
+        };
+        deleted.into_iter().chain(self.view.unless).map(differs).fold(lit(true), Expr::and)
+    }
+
+    fn ddl(&self) -> Expr {
+        let (view, schema) = (self.view, self.view.changes().archive_schema());
+        let (types, columns) = schema
+            .fields()
+            .iter()
+            .map(|field| (field.data_type().clone(), ident(field.name())))
+            .unzip();
+        let statements = move |columns: &[ColumnarValue]| {
+            let mut json = ArrayWriter::new(Vec::new());
+            json.write(&RecordBatch::try_new(
+                Arc::clone(&schema),
+                ColumnarValue::values_to_arrays(columns)?,
+            )?)?;
+            json.finish()?;
+            let rows: Vec<_> = serde_json::from_slice(&json.into_inner())
+                .map_err(|error| DataFusionError::External(error.into()))?;
+            let statements =
+                StringViewArray::from_iter_values(rows.iter().map(|row| view.ddl(row)));
+            Ok(ColumnarValue::Array(Arc::new(statements)))
+        };
+        create_udf(DDL, types, DataType::Utf8View, Volatility::Immutable, Arc::new(statements))
+            .call(columns)
+    }
+}
+
+#[async_trait]
+impl TableProvider for CurrentTable {
+    fn schema(&self) -> SchemaRef {
+        Arc::clone(&self.schema)
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::View
+    }
+
+    async fn scan(
+        &self,
+        session: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        _: &[Expr],
+        _: Option<usize>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let archive = self.view.changes().archive_schema();
+        let (input, last) =
+            (DFSchema::try_from(Arc::clone(&archive))?, self.changes.last_rows(session).await?);
+        let schema = match projection {
+            Some(projection) => Arc::new(self.schema.project(projection)?),
+            None => self.schema(),
+        };
+        let outputs = schema.fields().iter().map(|field| {
+            let expr = if field.name() == DDL { self.ddl() } else { ident(field.name()) };
+            session.create_physical_expr(expr, &input)
+        });
+        let outputs: Vec<_> = outputs.try_collect()?;
+        let existing = last.filter(&session.create_physical_expr(self.exists(), &input)?)?;
+        ScanExec::of_rows(existing.project(&outputs, schema)?)
+    }
+}
