@@ -72,6 +72,17 @@ const WITH_TIES: &[(&str, &str)] = &[
     ("SELECT change_timestamp, TIMESTAMP_TRUNC(change_timestamp, DAY) FROM {t} ORDER BY 1 {way} LIMIT {n}", "split"),
     ("SELECT autoscale.current_slots, edition FROM {t} ORDER BY 1 {way}, 2 LIMIT {n}", "then=[filter]"),
     ("SELECT COUNT(*) FROM {t} a JOIN (SELECT DISTINCT edition FROM {t} WHERE max_slots > 500) USING (edition)", ""),
+    (
+        "SELECT change_timestamp, slot_capacity, LAG(autoscale.current_slots) OVER w, LEAD(slot_capacity, {n}) OVER w
+         FROM {t} WINDOW w AS (PARTITION BY {key} ORDER BY change_timestamp {way}, slot_capacity, autoscale.current_slots DESC)",
+        "sort ties",
+    ),
+    (
+        "SELECT * FROM (SELECT change_timestamp, LAG(autoscale.current_slots) OVER w earlier FROM {t}
+           WHERE reservation_name = 'analytics-etl' AND project_id = 'p'
+           WINDOW w AS (ORDER BY change_timestamp, autoscale.current_slots DESC)) ORDER BY 1 {way}",
+        "reversed=true",
+    ),
     ("SELECT change_timestamp, g FROM {t} LEFT JOIN UNNEST(reservation_group_path) g", "unnest"),
     ("SELECT change_timestamp, key FROM {t}, UNNEST(labels) ORDER BY 1 {way}, 2 LIMIT {n}", "unnest"),
 ];

@@ -8,6 +8,8 @@ use datafusion::physical_expr::expressions::Literal;
 use datafusion::physical_expr::window::StandardWindowFunctionExpr;
 use datafusion::physical_plan::windows::{WindowExpr, WindowUDFExpr};
 
+use itertools::Itertools;
+
 use super::{Plan, window_calls};
 use crate::provider::scan::{Pipeline, ScanExec, can_compile};
 
@@ -17,10 +19,14 @@ const LONGEST_SHIFT: usize = 1 << 10;
 pub(super) fn shift_rows(plan: &Plan) -> Result<Option<Plan>> {
     let found = window_calls(plan).and_then(|calls| {
         let pipeline = ScanExec::pipeline(plan.children()[0]).filter(|rows| rows.can_shift())?;
+        let order = calls.iter().map(|(window, _)| window.order_by()).all_equal_value().ok()?;
         let shifts = calls.into_iter().map(|(window, call)| shift(pipeline, window, call));
-        Some((pipeline.clone(), shifts.collect::<Option<_>>()?))
+        Some((pipeline.clone(), order, shifts.collect::<Option<_>>()?))
     });
-    found.map(|(rows, shifts)| ScanExec::of_rows(rows.shift(shifts, plan.schema())?)).transpose()
+    let Some((rows, order, shifts)) = found else {
+        return Ok(None);
+    };
+    ScanExec::of_rows(rows.sort_ties(order)?.shift(shifts, plan.schema())?).map(Some)
 }
 
 /// The value, how many rows later in time it is taken, and the default.
@@ -29,14 +35,14 @@ fn shift(
     window: &dyn WindowExpr,
     call: &WindowUDFExpr,
 ) -> Option<(PhysicalExprRef, isize, ScalarValue)> {
-    let ([order], value) = (window.order_by(), call.args().first()?) else {
+    let ([order, others @ ..], value) = (window.order_by(), call.args().first()?) else {
         return None;
     };
     let data_type = window.field().ok()?.data_type().clone();
     let suits = call.fun().inner().is::<WindowShift>()
         && pipeline.is_time(&order.expr)
         && pipeline.is_series_key(window.partition_by())
-        && can_compile(value)
+        && others.iter().map(|key| &key.expr).chain([value]).all(can_compile)
         && value.data_type(pipeline.inputs().schema).ok()? == data_type;
     let literal = |index: usize, absent: ScalarValue| match call.args().get(index) {
         Some(arg) => Some(arg.downcast_ref::<Literal>()?.value().clone()),

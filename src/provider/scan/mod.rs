@@ -23,6 +23,7 @@ mod selection;
 mod shift;
 mod split;
 mod stage;
+mod ties;
 mod value;
 
 use std::collections::BTreeSet;

@@ -9,7 +9,7 @@ use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{NullHandling, ScalarValue};
 use datafusion::error::Result;
 use datafusion::physical_expr::expressions::Column;
-use datafusion::physical_expr::{PhysicalExprRef, split_conjunction};
+use datafusion::physical_expr::{PhysicalExprRef, PhysicalSortExpr, split_conjunction};
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
@@ -21,6 +21,7 @@ use super::runs::RunBatch;
 use super::shift::Shift;
 use super::split::Split;
 use super::stage::{RunStream, Stage};
+use super::ties::SortTies;
 use super::{Ends, Scan, Value};
 use crate::store::integers;
 
@@ -103,9 +104,12 @@ impl Pipeline {
 
     /// Whether each row that is read comes out once.
     pub(super) fn keeps_rows(&self) -> bool {
-        self.stages
-            .iter()
-            .all(|stage| matches!(stage, Stage::Compute(_) | Stage::Split(_) | Stage::Shift(_)))
+        self.stages.iter().all(|stage| {
+            matches!(
+                stage,
+                Stage::Compute(_) | Stage::Split(_) | Stage::Shift(_) | Stage::SortTies(_)
+            )
+        })
     }
 
     pub(in crate::provider) fn keeps_order(&self) -> bool {
@@ -196,6 +200,22 @@ impl Pipeline {
         self.stages.push(Stage::Unnest { array, element, nulls });
         self.outputs[column] = Value::Setting(element);
         Some(Self { schema, ..self })
+    }
+
+    /// Puts each series in `order`, which begins with the time, or in the reverse of it.
+    pub(in crate::provider) fn sort_ties(mut self, order: &[PhysicalSortExpr]) -> Result<Self> {
+        if let [time, others @ ..] = order
+            && !others.is_empty()
+        {
+            let key = |key: &PhysicalSortExpr| {
+                let options = if time.options.descending { !key.options } else { key.options };
+                self.inputs().compile(&key.expr).map(|value| (value, options))
+            };
+            let keys = others.iter().map(key).try_collect()?;
+            let (time, series) = (self.scan.view.layout().time, self.scan.series_slot());
+            self.stages.push(Stage::SortTies(SortTies { keys, time, series }));
+        }
+        Ok(self)
     }
 
     /// Adds an output for each expression: its value some rows later in the series, or a default.
@@ -304,8 +324,8 @@ impl Pipeline {
         self.stages.iter().cloned().zip(needs).fold(
             batches.try_flatten().boxed(),
             |input, (mut stage, wanted)| {
-                if let (Stage::Shift(shift), true) = (&mut stage, self.reversed) {
-                    shift.offset = -shift.offset;
+                if self.reversed {
+                    stage.reverse();
                 }
                 stage.apply(input, wanted)
             },

@@ -16,6 +16,7 @@ use super::Value;
 use super::runs::RunBatch;
 use super::shift::Shift;
 use super::split::Split;
+use super::ties::SortTies;
 
 pub(super) type RunStream = BoxStream<'static, Result<RunBatch>>;
 
@@ -35,6 +36,7 @@ pub(super) enum Stage {
         series: usize,
     },
     Shift(Shift),
+    SortTies(SortTies),
     Split(Split),
 }
 
@@ -47,6 +49,10 @@ impl Stage {
                 values.iter().map(|(slot, _)| *slot).collect(),
             ),
             Self::FirstOfEach { series } => ([*series].into(), Vec::new()),
+            Self::SortTies(ties) => {
+                let keys = Value::slots(ties.keys.iter().map(|(key, _)| key));
+                (&keys | &[ties.time, ties.series].into(), Vec::new())
+            }
             Self::Split(split) => ([split.time].into(), vec![split.slot]),
             Self::Filter(condition) => (Value::slots([condition]), Vec::new()),
             Self::Unnest { array, element, .. } => ([*array].into(), vec![*element]),
@@ -56,6 +62,15 @@ impl Stage {
         };
         read.extend(after.iter().filter(|slot| !filled.contains(slot)));
         read
+    }
+
+    /// Suits the stage to rows that come newest first.
+    pub(super) fn reverse(&mut self) {
+        match self {
+            Self::Shift(shift) => shift.offset = -shift.offset,
+            Self::SortTies(ties) => ties.keys.iter_mut().for_each(|(_, order)| *order = !*order),
+            _ => {}
+        }
     }
 
     /// `wanted` are the slots that anything later reads.
@@ -74,6 +89,7 @@ impl Stage {
                 without_empty(input.map(move |batch| first_of_each(batch?, series, &mut last)))
             }
             Self::Shift(shift) => shift.apply(input),
+            Self::SortTies(ties) => input.map(move |batch| ties.apply(batch?)).boxed(),
             Self::Split(split) => input.map(move |batch| split.apply(batch?, &wanted)).boxed(),
         }
     }
@@ -85,6 +101,7 @@ impl fmt::Display for Stage {
             Self::Compute(_) => f.write_str("compute"),
             Self::Split(_) => f.write_str("split"),
             Self::FirstOfEach { .. } => f.write_str("first of each"),
+            Self::SortTies(_) => f.write_str("sort ties"),
             Self::Filter(_) => f.write_str("filter"),
             Self::Unnest { .. } => f.write_str("unnest"),
             Self::Shift(shift) => write!(f, "shift({})", shift.offset),
