@@ -235,7 +235,7 @@ async fn each_rule_applies_unless_it_is_switched_off() {
             .replace("{key}", "project_id, reservation_name")
             .replace("{way}", "DESC")
             .replace("{n}", "1");
-        assert_contains(&answer(&mut on, &sql).await.concat(), sign);
+        assert_contains(answer(&mut on, &sql).await.concat(), sign);
         let physical = answer(&mut off, &sql).await.pop().unwrap();
         assert!(!physical.contains(sign), "{physical}");
     }
@@ -265,6 +265,6 @@ async fn a_hosts_own_sql_gains_too() {
             .map(|table| format!("SELECT {select} FROM {table} {rest}"));
         let sorted = async |sql| Vec::from_iter(itertools::sorted(query(&context, sql).await));
         assert_eq!(sorted(&ours).await, sorted(&plain).await, "{ours}");
-        assert_contains(&query(&context, &format!("EXPLAIN {ours}")).await.concat(), sign);
+        assert_contains(query(&context, &format!("EXPLAIN {ours}")).await.concat(), sign);
     }
 }

@@ -141,7 +141,7 @@ impl Specifier<'_> {
             }
             _ => return exec_err!("FORMAT cannot show {kind} with %{}", self.letter),
         };
-        let negative = float.is_sign_negative() && !float.is_nan();
+        let negative = float < 0.0;
         let sign = if negative {
             "-"
         } else {

@@ -68,6 +68,7 @@ pub(super) fn readable(value: &Datum, kind: &Type) -> Result<String> {
         (Datum::Null, _) => "NULL".to_owned(),
         (Datum::List(_), _) => nested(value, kind, readable, "(")?,
         (Datum::Bytes(bytes), _) => escape_bytes(bytes, None),
+        (Datum::Float(zero), _) if *zero == 0.0 && zero.is_sign_negative() => "-0.0".to_owned(),
         (Datum::Float(_), _) => {
             let text = plain(value, kind)?;
             if text.contains(['.', 'e', 'n']) { text } else { text + ".0" }
