@@ -83,6 +83,8 @@ const WITH_TIES: &[(&str, &str)] = &[
            WINDOW w AS (ORDER BY change_timestamp, autoscale.current_slots DESC)) ORDER BY 1 {way}",
         "reversed=true",
     ),
+    ("SELECT l.value, o, COUNT(*) FROM {t} LEFT JOIN UNNEST(labels) l WITH OFFSET o ON l.key = 'team' GROUP BY ALL", "unnest"),
+    ("SELECT FORMAT_TIMESTAMP('%Y-%m', change_timestamp, 'Asia/Tokyo'), COUNT(*) FROM {t} GROUP BY 1", "split"),
     ("SELECT change_timestamp, g FROM {t} LEFT JOIN UNNEST(reservation_group_path) g", "unnest"),
     ("SELECT change_timestamp, key FROM {t}, UNNEST(labels) ORDER BY 1 {way}, 2 LIMIT {n}", "unnest"),
 ];

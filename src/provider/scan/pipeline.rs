@@ -24,6 +24,7 @@ use super::stage::{RunStream, Stage};
 use super::ties::SortTies;
 use super::{Ends, Scan, Value};
 use crate::store::integers;
+use crate::views::Type;
 
 #[derive(Debug, Clone)]
 pub(in crate::provider) struct Pipeline {
@@ -184,18 +185,34 @@ impl Pipeline {
         Ok(self)
     }
 
-    /// Replaces an output by its elements, if it is a stored array. A computed one may be long.
+    /// Whether a slot has a stored array, or something computed from one for each run.
+    fn comes_of_stored_array(&self, slot: usize) -> bool {
+        let layout = self.scan.view.layout();
+        if let Some(leaf) = layout.leaves.get(slot) {
+            return matches!(leaf.data_type, Type::Array(_));
+        }
+        let mut computed = self.stages.iter().flat_map(|stage| match stage {
+            Stage::Compute(values) => values.as_slice(),
+            _ => &[],
+        });
+        computed.find(|(own, _)| *own == slot).is_some_and(|(_, value)| {
+            let is_stored =
+                |input| input < layout.leaves.len() && self.comes_of_stored_array(input);
+            value.is_per_run() && Value::slots([value]).into_iter().any(is_stored)
+        })
+    }
+
+    /// Replaces an output by its elements, if it comes of a stored array. Others may be long.
     pub(in crate::provider) fn unnest(
         mut self,
         column: usize,
         nulls: NullHandling,
         schema: SchemaRef,
     ) -> Option<Self> {
-        let layout = self.scan.view.layout();
-        let array = self.outputs[column].as_slot().filter(|&slot| {
-            layout.is_setting(slot)
-                && matches!(layout.flat.field(slot).data_type(), DataType::List(_))
-        })?;
+        let is_list = matches!(self.schema.field(column).data_type(), DataType::List(_));
+        let array = self.outputs[column]
+            .as_slot()
+            .filter(|&slot| is_list && self.comes_of_stored_array(slot))?;
         let element = self.new_slot();
         self.stages.push(Stage::Unnest { array, element, nulls });
         self.outputs[column] = Value::Setting(element);

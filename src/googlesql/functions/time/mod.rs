@@ -409,7 +409,17 @@ fn bucket(call: Call) -> Planned<Typed> {
     })
 }
 
-fn format(call: Call) -> Planned<Typed> {
+fn format(mut call: Call) -> Planned<Typed> {
+    // A scan computes a function of the date once for each day.
+    let pattern = call.args[0].expr.as_literal().and_then(|pattern| pattern.try_as_str()?);
+    if pattern.is_some_and(text::shows_only_date)
+        && call.kind(1) == Type::Timestamp
+        && call.args[1].expr.any_column_refs()
+        && !call.traits.safe
+    {
+        let date = super::call("DATE", call.args.split_off(1))?;
+        call.args.push(date);
+    }
     let kind = call.kind(1);
     call.rows(Type::String, move |row| {
         Ok(text::format(row[0].text(), row[1].int(), &kind, &zone_in(row, 2)?)?.into())

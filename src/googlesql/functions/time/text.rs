@@ -305,3 +305,9 @@ impl Fields {
         Some(offset.or(self.zone).as_ref().unwrap_or(zone).instant(local))
     }
 }
+
+/// Whether a pattern gives the same text for a time as for its date.
+pub(super) fn shows_only_date(pattern: &str) -> bool {
+    let is_of_date = |element: &str| element.starts_with(|letter| "YymdeFDbBaAjQ".contains(letter));
+    pattern.split('%').skip(1).all(is_of_date)
+}
