@@ -5,20 +5,14 @@ use rand::Rng;
 use rand::rngs::StdRng;
 use serde_json::{Value, json};
 
-use super::reservation::Reservation;
-use crate::views::ReservationChange;
+use super::reservation::{Change, Reservation};
 
-/// A reservation's CREATE and DELETE rows, and its region.
-fn lives(reservation: Reservation) -> (Vec<(DateTime<Utc>, ReservationChange)>, &'static str) {
-    let region = reservation.region();
-    let ends = reservation.filter(|change| change.settings.action != "UPDATE").map(|change| {
-        let time = DateTime::from_timestamp_micros(change.time).unwrap_or_default();
-        (time, ReservationChange::clone(&change.settings))
-    });
-    (ends.collect(), region)
+fn time_of(change: &Change) -> DateTime<Utc> {
+    DateTime::from_timestamp_micros(change.time).unwrap_or_default()
 }
 
-fn row(time: DateTime<Utc>, change: &ReservationChange, region: &str, own: Value) -> Value {
+fn row(change: &Change, region: &str, own: Value) -> Value {
+    let (time, change) = (time_of(change), &change.settings);
     let common = json!({
         "change_timestamp": time,
         "project_id": change.project_id,
@@ -37,42 +31,42 @@ fn row(time: DateTime<Utc>, change: &ReservationChange, region: &str, own: Value
 }
 
 /// A three-year commitment for the baseline that a reservation first has, if it has one.
-pub(super) fn commitments(reservation: Reservation, random: &mut StdRng) -> Vec<Value> {
-    let (lives, region) = lives(reservation);
-    let with_baseline = lives.first().filter(|(_, created)| created.slot_capacity > Some(0));
-    Vec::from_iter(with_baseline.map(|(time, created)| {
+pub(super) fn commitments(mut reservation: Reservation, random: &mut StdRng) -> Vec<Value> {
+    let with_baseline = reservation.next().filter(|first| first.settings.slot_capacity > Some(0));
+    Vec::from_iter(with_baseline.map(|first| {
+        let (time, created) = (time_of(&first), &first.settings);
         let own = json!({
             "capacity_commitment_id": random.random::<u64>().to_string(),
             "commitment_plan": "THREE_YEAR",
             "slot_count": created.slot_capacity,
             "commitment_start_time": time,
-            "commitment_end_time": *time + TimeDelta::days(3 * 365),
+            "commitment_end_time": time + TimeDelta::days(3 * 365),
             "renewal_plan": "THREE_YEAR",
             "edition": created.edition,
             "is_flat_rate": false,
         });
-        row(*time, created, region, own)
+        row(&first, reservation.region(), own)
     }))
 }
 
 /// One project's queries use a reservation for each of its lives.
 pub(super) fn assignments(reservation: Reservation, random: &mut StdRng) -> Vec<Value> {
-    let (lives, region) = lives(reservation);
+    let region = reservation.region();
     let (number, mut id) = (random.random_range(100_000_000_000_i64..999_999_999_999), 0);
-    let assignment = |(time, change): &(DateTime<Utc>, ReservationChange)| {
-        if change.action == "CREATE" {
+    let assignment = |change: Change| {
+        if change.settings.action == "CREATE" {
             id = random.random::<u64>();
         }
         let own = json!({
             "assignment_id": id.to_string(),
-            "reservation_name": change.reservation_name,
+            "reservation_name": change.settings.reservation_name,
             "job_type": "QUERY",
-            "assignee_id": format!("{}-jobs", change.reservation_name),
+            "assignee_id": format!("{}-jobs", change.settings.reservation_name),
             "assignee_number": number,
             "assignee_type": "PROJECT",
             "assignment_type": "RESERVATION_SELECTION",
         });
-        row(*time, change, region, own)
+        row(&change, region, own)
     };
-    lives.iter().map(assignment).collect()
+    reservation.filter(|change| change.settings.action != "UPDATE").map(assignment).collect()
 }

@@ -70,6 +70,9 @@ impl Store {
             let count = self.small_tail(segments.iter().map(|(entry, _)| *entry));
             segments.drain(..segments.len() - count);
         }
+        if segments.is_empty() {
+            return Ok(());
+        }
         let chosen: HashSet<u64> = segments.iter().map(|(_, segment)| segment.number).collect();
         let is_chosen = |block: &BlockRef| chosen.contains(&block.segment.number);
         let scopes = Vec::from_iter(segments.iter().flat_map(|(entry, _)| &entry.scopes));

@@ -5,14 +5,13 @@ use std::sync::Arc;
 use datafusion::common::JoinType;
 use datafusion::error::Result;
 use datafusion::physical_expr::PhysicalExprRef;
-use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
 use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::joins::HashJoinExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 
-use super::{Plan, column_index, window_calls};
+use super::{Plan, column_index, column_of, window_calls};
 use crate::provider::scan::{Pipeline, ScanExec};
 
 pub(super) fn join_times(plan: &Plan) -> Result<Option<Plan>> {
@@ -49,10 +48,7 @@ fn source_of_times<'a>(plan: &'a Plan, expr: &PhysicalExprRef) -> Option<&'a Pip
         return (pipeline.is_narrowed() && pipeline.is_time(expr)).then_some(pipeline);
     }
     let index = column_index(expr)?;
-    let in_input = |input: &'a Plan, index: usize| {
-        let column = Column::new(input.schema().fields().get(index)?.name(), index);
-        source_of_times(input, &(Arc::new(column) as _))
-    };
+    let in_input = |input: &'a Plan, index| source_of_times(input, &column_of(input, index)?);
     if let Some(projection) = plan.downcast_ref::<ProjectionExec>() {
         source_of_times(projection.input(), &projection.expr()[index].expr)
     } else if let Some(filter) = plan.downcast_ref::<FilterExec>() {

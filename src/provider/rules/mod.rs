@@ -86,8 +86,10 @@ impl PhysicalOptimizerRule for UseRuns {
         )?;
         // Those look through aggregates and hash joins, so these have to wait.
         let plan = rewrite(plan, &[(on.aggregate_runs, &aggregate::aggregate_runs)])?;
-        let merge = |plan: &Plan| spill::merge_large_join(plan, on.largest_hash_join.unwrap_or(0));
-        let plan = rewrite(plan, &[(on.largest_hash_join.is_some(), &merge)])?;
+        let plan = match on.largest_hash_join {
+            Some(bytes) => rewrite(plan, &[(true, &|plan| spill::merge_large_join(plan, bytes))])?,
+            None => plan,
+        };
         rewrite(plan, &[(true, &outer_join::hide_constants)])
     }
 }
@@ -114,6 +116,11 @@ pub(crate) fn with_rules(mut engine: SessionStateBuilder) -> SessionStateBuilder
         rules.insert(statistics.map_or(0, |place| place + 1), Arc::new(UseRuns));
     }
     engine
+}
+
+/// A reference to one of a plan's columns, if it has that many.
+fn column_of(plan: &Plan, index: usize) -> Option<PhysicalExprRef> {
+    Some(Arc::new(Column::new(plan.schema().fields().get(index)?.name(), index)))
 }
 
 fn column_index(expr: &PhysicalExprRef) -> Option<usize> {

@@ -1,15 +1,12 @@
 //! Moves projections, filters and UNNEST into the scan below them.
 
-use std::sync::Arc;
-
 use datafusion::error::Result;
 use datafusion::physical_expr::PhysicalExprRef;
-use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::unnest::{ListUnnest, UnnestExec};
 
-use super::Plan;
+use super::{Plan, column_of};
 use crate::provider::scan::{Pipeline, ScanExec, can_compile};
 
 pub(super) fn into_scan(plan: &Plan) -> Result<Option<Plan>> {
@@ -29,11 +26,10 @@ fn extended(pipeline: &Pipeline, plan: &Plan) -> Result<Option<Pipeline>> {
         && can_compile(filter.predicate())
         && plan.fetch().is_none()
     {
-        let schema = filter.input().schema();
-        let column = |index: usize| Arc::new(Column::new(schema.field(index).name(), index)) as _;
+        let column = |index| column_of(filter.input(), index);
         let kept: Vec<PhysicalExprRef> = match filter.projection() {
-            Some(kept) => kept.iter().copied().map(column).collect(),
-            None => (0..schema.fields().len()).map(column).collect(),
+            Some(kept) => kept.iter().copied().filter_map(column).collect(),
+            None => (0..).map_while(column).collect(),
         };
         pipeline.clone().filter(filter.predicate())?.project(&kept, plan.schema()).map(Some)
     } else if let Some(unnest) = plan.downcast_ref::<UnnestExec>()

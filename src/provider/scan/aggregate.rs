@@ -186,11 +186,7 @@ impl AggregateCall {
 
 impl Stretches {
     fn of(batch: &RunBatch, keys: &[Value]) -> Result<Self> {
-        let own_form = |key: &Value| match key.is_per_run() {
-            true => key.for_runs(batch),
-            false => key.for_rows(batch),
-        };
-        let values: Vec<ArrayRef> = keys.iter().map(own_form).try_collect()?;
+        let values: Vec<ArrayRef> = keys.iter().map(|key| key.unexpanded(batch)).try_collect()?;
         let changes = |per_run: bool| {
             let columns = keys.iter().zip(&values).filter(|(key, _)| key.is_per_run() == per_run);
             let columns = Vec::from_iter(columns.map(|(_, values)| Arc::clone(values)));

@@ -105,14 +105,15 @@ impl Reader {
     }
 
     pub(super) fn with_ends(mut self, ends: Option<Ends>) -> Self {
+        let Some(ends) = ends else {
+            return self;
+        };
         let time = self.scan.view.layout().time;
-        if ends.is_some() && self.wanted.insert(time) && self.slots.insert(time) {
+        self.wanted.insert(time);
+        if self.slots.insert(time) {
             self.steps.push(time);
         }
-        if ends.is_some() {
-            self.rows_in_all = 0;
-        }
-        Self { cutoff: ends.map(Cutoff::new), ..self }
+        Self { cutoff: Some(Cutoff::new(ends)), rows_in_all: 0, ..self }
     }
 
     pub(super) fn with_times(self, times: Vec<i64>) -> Self {
@@ -220,15 +221,13 @@ impl Reader {
         let steps = part.block.segment.steps(&leaves, span.clone(), self.rows_in_all).await?;
         self.metrics.decoded.add(steps.rows_decoded);
         if let Some(times) = leaves.iter().position(|&leaf| is_cut && leaf == time) {
-            let rows_before: usize = runs.iter().map(|run| run.rows.len()).sum();
+            let rows_before = rows_of(&runs);
             self.cut(&mut runs, integers(&steps.columns[times])?.values(), span.start);
-            let rows: usize = runs.iter().map(|run| run.rows.len()).sum();
-            self.metrics.skipped_by_time.add(rows_before - rows);
+            self.metrics.skipped_by_time.add(rows_before - rows_of(&runs));
         }
 
         // A large part makes a batch of its own, which needs no copy.
-        let rows: usize = runs.iter().map(|run| run.rows.len()).sum();
-        if rows >= self.batch_rows && self.pending.rows > 0 {
+        if rows_of(&runs) >= self.batch_rows && self.pending.rows > 0 {
             self.complete_batch()?;
         }
         let columns = &steps.columns[..self.steps.len()];
@@ -315,6 +314,10 @@ impl Reader {
         self.ready.extend((batch.rows > 0).then_some(batch));
         Ok(())
     }
+}
+
+fn rows_of(runs: &[Run]) -> usize {
+    runs.iter().map(|run| run.rows.len()).sum()
 }
 
 /// Where the times from `first` to `last` are, among some in ascending order.

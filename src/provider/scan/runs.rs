@@ -80,11 +80,9 @@ impl RunBatch {
 
     /// The `wanted` slots of the rows that pass `condition`.
     pub(super) fn filter(mut self, condition: &Value, wanted: &BTreeSet<usize>) -> Result<Self> {
-        let per_run = condition.is_per_run();
-        let keep =
-            passed(&if per_run { condition.for_runs(&self) } else { condition.for_rows(&self) }?)?;
+        let keep = passed(&condition.unexpanded(&self)?)?;
         self.retain(wanted);
-        if per_run { self.keep_runs(&keep) } else { self.keep_rows(&keep) }
+        if condition.is_per_run() { self.keep_runs(&keep) } else { self.keep_rows(&keep) }
     }
 
     pub(super) fn keep_runs(self, keep: &BooleanBuffer) -> Result<Self> {

@@ -110,6 +110,11 @@ impl Value {
         }
     }
 
+    /// The value for each run if it is [`Self::is_per_run`], and otherwise for each row.
+    pub(super) fn unexpanded(&self, batch: &RunBatch) -> Result<ArrayRef> {
+        if self.is_per_run() { self.for_runs(batch) } else { self.for_rows(batch) }
+    }
+
     fn compute(
         &self,
         batch: &RunBatch,
