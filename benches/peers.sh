@@ -1,12 +1,12 @@
 #!/usr/bin/env bash
 # Installs the peers, runs everyone on the same rows, checks the answers and prints the tables.
-# With `scale` as the first argument, it measures how slotlog alone grows. Try --help with either.
+# The first argument may be `scale`, for how slotlog alone grows, or `analyses`. Try --help with any.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
 script=compare
-if [ "${1:-}" = scale ]; then
-  script=scale
+if [ "${1:-}" = scale ] || [ "${1:-}" = analyses ]; then
+  script=$1
   shift
 fi
 

@@ -43,6 +43,7 @@
 //! - `cli`: the `slotlog` program.
 //! - `javascript`: `CREATE TEMP FUNCTION ... LANGUAGE js`.
 
+mod analysis;
 mod error;
 mod generate;
 mod googlesql;

@@ -187,10 +187,13 @@ class Slotlog:
         ran = self.call("sql", "--format", "arrow", *options, sql)
         return pa.ipc.open_stream(ran.stdout).read_all(), ran.stderr.decode()
 
-    def measure(self, query, name, repeats):
+    def time(self, sql, repeats, *options):
+        """The answer, and the times of some warm runs."""
         # Each statement is planned and run anew, and a query is run as the next is planned.
-        script = "\n".join([GOOGLESQL[query]] * (repeats + 2) + ["SELECT 1"])
-        parameter = ["--param", f"name::{name}"]
-        _, log = self.run(script, "--timing", *parameter)
+        script = "\n".join([sql] * (repeats + 2) + ["SELECT 1"])
+        _, log = self.run(script, "--timing", *options)
         times = [float(found) for found in re.findall(r"time: ([\d.]+) ms", log)]
-        return self.run(GOOGLESQL[query], *parameter)[0], times[2:-1]
+        return self.run(sql, *options)[0], times[2:-1]
+
+    def measure(self, query, name, repeats):
+        return self.time(GOOGLESQL[query], repeats, "--param", f"name::{name}")

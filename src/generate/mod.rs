@@ -2,6 +2,7 @@
 
 mod batches;
 mod fleet;
+mod jobs;
 mod purchases;
 mod reservation;
 
@@ -9,12 +10,15 @@ use chrono::{DateTime, TimeDelta, Utc};
 use datafusion::arrow::array::RecordBatch;
 use rand::SeedableRng;
 use rand::rngs::StdRng;
+use serde_json::Value;
 
+use self::batches::{Batches, archive};
 use self::fleet::Plan;
+use self::jobs::{Job, LANES, Stretches};
 use self::reservation::Reservation;
 use crate::error::{Error, Result};
 use crate::import::Import;
-use crate::views::{ASSIGNMENT_CHANGES, FAILOVER_HISTORY, RESERVATION_CHANGES, View};
+use crate::views::View;
 
 const SECOND: i64 = 1_000_000;
 const MINUTE: i64 = 60 * SECOND;
@@ -34,6 +38,7 @@ pub struct Generator {
     seed: u64,
     project: String,
     days: u32,
+    job_seconds: u64,
     reservations: Option<u64>,
     end: DateTime<Utc>,
 }
@@ -46,6 +51,7 @@ impl Generator {
             seed: 0,
             project: "admin-project".to_owned(),
             days: 365,
+            job_seconds: rows.min(100_000),
             reservations: None,
             end: Utc::now(),
         }
@@ -71,6 +77,11 @@ impl Generator {
         Self { reservations: Some(reservations), ..self }
     }
 
+    /// Sets about how many rows JOBS_TIMELINE has. They cover the end of the history.
+    pub fn with_job_seconds(self, job_seconds: u64) -> Self {
+        Self { job_seconds, ..self }
+    }
+
     /// Sets when the history ends.
     pub fn with_end(self, end: DateTime<Utc>) -> Self {
         Self { end, ..self }
@@ -83,27 +94,45 @@ impl Generator {
     ) -> Result<impl Iterator<Item = RecordBatch> + Send + use<>> {
         let reservations = self.reservations()?;
         let mut random = StdRng::seed_from_u64(self.seed ^ view.name().len() as u64);
-        let batches: Box<dyn Iterator<Item = RecordBatch> + Send> = if *view == RESERVATION_CHANGES
-        {
-            let mut changes = reservations.flatten();
-            Box::new(std::iter::from_fn(move || batches::changes(&mut changes)))
-        } else if *view == FAILOVER_HISTORY {
-            let replicated = reservations.filter(Reservation::is_replicated);
-            Box::new(replicated.filter_map(|mut reservation| {
-                reservation.by_ref().for_each(drop);
-                (!reservation.failovers.is_empty())
-                    .then(|| batches::failovers(&reservation.failovers))
-            }))
-        } else {
-            let make = if *view == ASSIGNMENT_CHANGES {
-                purchases::assignments
-            } else {
-                purchases::commitments
-            };
-            let rows = Vec::from_iter(reservations.flat_map(|own| make(own, &mut random)));
-            Box::new((!rows.is_empty()).then(|| batches::archive(view, &rows)).into_iter())
+        let stretches = self.job_stretches(reservations.len());
+        let jobs = move |own| jobs::jobs(own, &stretches);
+        let values = move |rows: &[Value]| archive(view, rows);
+        let batches: Batches = match view.name() {
+            "RESERVATION_CHANGES" => batches::of(reservations.flatten(), 1 << 14, batches::changes),
+            "FAILOVER_HISTORY" => {
+                batches::of(reservations.flat_map(Reservation::failovers), 1 << 10, values)
+            }
+            "CAPACITY_COMMITMENT_CHANGES" => {
+                let rows =
+                    reservations.flat_map(move |own| purchases::commitments(own, &mut random));
+                batches::of(rows, 1 << 10, values)
+            }
+            "ASSIGNMENT_CHANGES" => {
+                let rows =
+                    reservations.flat_map(move |own| purchases::assignments(own, &mut random));
+                batches::of(rows, 1 << 10, values)
+            }
+            "JOBS" => {
+                batches::of(reservations.flat_map(jobs).map(|job| Job::row(&job)), 1 << 12, values)
+            }
+            "JOBS_TIMELINE" => {
+                let jobs = reservations.flat_map(jobs).filter(|job| job.is_in_timeline);
+                batches::of(jobs, 1 << 9, batches::job_seconds)
+            }
+            _ => Box::new(std::iter::empty()),
         };
         Ok(batches)
+    }
+
+    /// Jobs go back 30 days, or as far as some 20,000 changes do.
+    fn job_stretches(&self, reservations: usize) -> Stretches {
+        let (end, length) = (self.end.timestamp(), i64::from(self.days) * (DAY / SECOND));
+        // About a fifth of the reservations have no slots at any one time.
+        let short =
+            self.job_seconds.saturating_mul(5) / (4 * LANES as u64 * reservations.max(1) as u64);
+        let short = end - short.min(length as u64) as i64;
+        let long = (length * 20_000 / self.rows.max(1) as i64).min(30 * DAY / SECOND);
+        Stretches { long: short.min(end - long)..short, short: short..end }
     }
 
     /// Adds the rows of every view to an import.
@@ -114,7 +143,7 @@ impl Generator {
         Ok(import)
     }
 
-    fn reservations(&self) -> Result<impl Iterator<Item = Reservation> + Send + use<>> {
+    fn reservations(&self) -> Result<impl ExactSizeIterator<Item = Reservation> + Send + use<>> {
         if !(1..=MAX_DAYS).contains(&self.days) {
             return Err(Error::Invalid(format!("a history lasts from 1 to {MAX_DAYS} days")));
         }
@@ -124,4 +153,8 @@ impl Generator {
         let plans: Vec<Plan> = fleet::plan(self, &period, &mut random)?;
         Ok(plans.into_iter().map(move |plan| Reservation::new(plan, StdRng::from_rng(&mut random))))
     }
+}
+
+fn time_of(micros: i64) -> DateTime<Utc> {
+    DateTime::from_timestamp_micros(micros).unwrap_or_default()
 }

@@ -1,18 +1,20 @@
 //! The commitments and assignments that go with a reservation.
 
-use chrono::{DateTime, TimeDelta, Utc};
+use chrono::TimeDelta;
 use rand::Rng;
 use rand::rngs::StdRng;
 use serde_json::{Value, json};
 
 use super::reservation::{Change, Reservation};
+use super::time_of;
 
-fn time_of(change: &Change) -> DateTime<Utc> {
-    DateTime::from_timestamp_micros(change.time).unwrap_or_default()
+/// The project whose queries use a reservation.
+pub(super) fn assignee(reservation: &str) -> String {
+    format!("{reservation}-jobs")
 }
 
 fn row(change: &Change, region: &str, own: Value) -> Value {
-    let (time, change) = (time_of(change), &change.settings);
+    let (time, change) = (time_of(change.time), &change.settings);
     let common = json!({
         "change_timestamp": time,
         "project_id": change.project_id,
@@ -34,7 +36,7 @@ fn row(change: &Change, region: &str, own: Value) -> Value {
 pub(super) fn commitments(mut reservation: Reservation, random: &mut StdRng) -> Vec<Value> {
     let with_baseline = reservation.next().filter(|first| first.settings.slot_capacity > Some(0));
     Vec::from_iter(with_baseline.map(|first| {
-        let (time, created) = (time_of(&first), &first.settings);
+        let (time, created) = (time_of(first.time), &first.settings);
         let own = json!({
             "capacity_commitment_id": random.random::<u64>().to_string(),
             "commitment_plan": "THREE_YEAR",
@@ -52,7 +54,7 @@ pub(super) fn commitments(mut reservation: Reservation, random: &mut StdRng) -> 
 /// One project's queries use a reservation for each of its lives.
 pub(super) fn assignments(reservation: Reservation, random: &mut StdRng) -> Vec<Value> {
     let region = reservation.region();
-    let (number, mut id) = (random.random_range(100_000_000_000_i64..999_999_999_999), 0);
+    let (number, mut id) = (reservation.assignee_number(), 0);
     let assignment = |change: Change| {
         if change.settings.action == "CREATE" {
             id = random.random::<u64>();
@@ -61,7 +63,7 @@ pub(super) fn assignments(reservation: Reservation, random: &mut StdRng) -> Vec<
             "assignment_id": id.to_string(),
             "reservation_name": change.settings.reservation_name,
             "job_type": "QUERY",
-            "assignee_id": format!("{}-jobs", change.settings.reservation_name),
+            "assignee_id": assignee(&change.settings.reservation_name),
             "assignee_number": number,
             "assignee_type": "PROJECT",
             "assignment_type": "RESERVATION_SELECTION",

@@ -3,17 +3,17 @@
 use std::f64::consts::TAU;
 use std::sync::Arc;
 
-use chrono::{DateTime, Utc};
 use rand::Rng;
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
+use serde_json::{Value, json};
 
 use super::fleet::Plan;
-use super::{DAY, MINUTE, SECOND};
+use super::{DAY, MINUTE, SECOND, time_of};
 use crate::views::{Autoscale, Failover, Label, ReservationChange, SchedulingPolicy};
 
 /// The autoscaler adds and removes slots in multiples of this.
-const STEP: i64 = 50;
+pub(super) const STEP: i64 = 50;
 const ADMINS: [&str; 4] = ["capacity-admin", "finops", "oncall", "terraform"];
 
 /// A row. Its time and current slots are kept apart from the settings, which many rows share.
@@ -35,7 +35,7 @@ pub(super) struct Reservation {
     settings: Arc<ReservationChange>,
     next_edit: i64,
     next_failover: i64,
-    pub failovers: Vec<Failover>,
+    failovers: Vec<Failover>,
 }
 
 impl Iterator for Reservation {
@@ -88,7 +88,23 @@ impl Reservation {
         self.plan.region
     }
 
-    pub(super) fn is_replicated(&self) -> bool {
+    /// The number of the project whose queries use it.
+    pub(super) fn assignee_number(&self) -> i64 {
+        100_000_000_000 + i64::from(crc32fast::hash(self.plan.name.as_bytes()))
+    }
+
+    /// Goes through its changes for the failovers among them.
+    pub(super) fn failovers(mut self) -> Vec<Value> {
+        while self.is_replicated() && self.next().is_some() {}
+        let located = |failover: &Failover| {
+            let mut row = json!(failover);
+            row["region"] = row["to_location"].clone();
+            row
+        };
+        self.failovers.iter().map(located).collect()
+    }
+
+    fn is_replicated(&self) -> bool {
         self.plan.secondary.is_some()
     }
 
@@ -236,17 +252,16 @@ impl Reservation {
         self.next_failover = self.after_days(20..60);
         let soft = self.failovers.len() % 3 != 1;
         let duration = self.random.random_range(MINUTE..20 * MINUTE).min(self.time - previous - 1);
-        let time = |micros| DateTime::<Utc>::from_timestamp_micros(micros).unwrap_or_default();
         let settings = &change.settings;
         self.failovers.push(Failover {
             project_id: settings.project_id.clone(),
             project_number: settings.project_number,
             reservation_name: settings.reservation_name.clone(),
-            start_time: time(if soft { self.time - duration } else { self.time }),
+            start_time: time_of(if soft { self.time - duration } else { self.time }),
             original_primary_location: settings.original_primary_location.clone(),
             from_location: settings.secondary_location.clone(),
             to_location: settings.primary_location.clone().unwrap_or_default(),
-            end_time: soft.then(|| time(self.time)),
+            end_time: soft.then(|| time_of(self.time)),
             failover_mode: Some(if soft { "SOFT" } else { "HARD" }.to_owned()),
             state: Some(if soft { "COMPLETED" } else { "STARTED" }.to_owned()),
         });

@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::raw::{Parsed, RawColumn};
 use crate::error::InputError;
-use crate::views::{self, View};
+use crate::views::{self, Served, View, reservations_timeline};
 
 /// Whether two names are the same but for letter case and what parts their words.
 pub(super) fn same_name(a: &str, b: &str) -> bool {
@@ -25,7 +25,8 @@ pub(super) fn leaf_named(view: &View, name: &str) -> Option<usize> {
     let leaves = &view.layout().leaves;
     let whole = leaves.iter().position(|leaf| same_name(&leaf.name, name));
     whole.or_else(|| {
-        let mut fields = fields_named(view, name);
+        // People add a column of this name to say where the export is from.
+        let mut fields = fields_named(view, name).filter(|_| !same_name(name, "location"));
         fields.next().filter(|_| fields.next().is_none())
     })
 }
@@ -54,12 +55,15 @@ pub(super) fn recognise(columns: &[RawColumn]) -> Parsed<&'static View> {
         let shared = columns.iter().filter(|column| leaf_named(view, &column.name).is_some());
         (shared.count(), has(view.key))
     };
-    let current = views::CURRENT.iter().max_by_key(|view| fit(view.changes()));
-    if let Some(current) = current.filter(|view| has(views::DDL) && !has(view.changes().time)) {
+    let current = views::CURRENT.iter().max_by_key(|view| fit(view.changes));
+    let current = current.filter(|view| has(views::DDL) && !has(view.changes.time));
+    let is_timeline = has(reservations_timeline::TIME) && !has("job_id") && !has("period_slot_ms");
+    let timeline = is_timeline.then_some(Served::Timeline);
+    if let Some(derived) = current.map(|view| Served::Current(view)).or(timeline) {
         return Err(InputError::new(format!(
-            "this looks like an export of {}, which has no history; export {} instead",
-            current.name(),
-            current.changes().name()
+            "this looks like an export of {}, which slotlog works out by itself; export {} instead",
+            derived.name(),
+            derived.source().name()
         )));
     }
     // A view that fits less well must not take the rows just because its key is there.

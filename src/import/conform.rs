@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, BooleanArray, StringViewArray};
-use datafusion::arrow::buffer::{BooleanBuffer, NullBuffer};
+use datafusion::arrow::buffer::BooleanBuffer;
 use datafusion::arrow::compute::is_not_null;
 use datafusion::arrow::compute::kernels::zip::zip;
 use datafusion::arrow::datatypes::FieldRef;
@@ -14,7 +14,7 @@ use super::extra;
 use super::raw::{Cells, Parsed, RawBatch, RawColumn};
 use crate::error::InputError;
 use crate::store::absent_values;
-use crate::views::{EXTRA, PROJECT, REGION, Shape, TIME_UNIT, Type, View, region};
+use crate::views::{EXTRA, PROJECT, REGION, Record, TIME_UNIT, Type, View, region};
 
 /// What the caller says of rows that do not say it themselves.
 #[derive(Debug, Clone, Default)]
@@ -72,7 +72,7 @@ impl Leaves {
                 return Ok(());
             }
             Some(data_type @ Type::Struct(_)) => {
-                let (fields, nulls) = fields(&column.cells, data_type, &column.name)?;
+                let (fields, nulls) = fields(&column, data_type)?;
                 for RawColumn { name: field, cells } in fields {
                     let name = format!("{name}.{field}");
                     self.add(RawColumn { name: name.clone(), cells })
@@ -80,10 +80,13 @@ impl Leaves {
                 }
                 Arc::new(BooleanArray::new(BooleanBuffer::new_set(self.rows), nulls))
             }
-            _ if layout.leaves[leaf].data_type == Type::String && !name.contains('.') => {
-                tidied(&convert(&column.cells, Type::String, &column.name)?)
+            Some(Type::String) if documented.is_some_and(|own| own.is_verbatim) => {
+                tidied(&convert(&column, Type::String, &mut self.unknown)?, |text| text)
             }
-            _ => convert(&column.cells, layout.leaves[leaf].data_type, &column.name)?,
+            _ if layout.leaves[leaf].data_type == Type::String && !name.contains('.') => {
+                tidied(&convert(&column, Type::String, &mut self.unknown)?, str::trim_ascii)
+            }
+            _ => convert(&column, layout.leaves[leaf].data_type, &mut self.unknown)?,
         };
         match self.found[leaf].replace(values) {
             Some(_) if same_name(name, &column.name) => {
@@ -107,12 +110,10 @@ impl Leaves {
         let mut leaves =
             Vec::from_iter(self.found.into_iter().zip(layout.flat.fields()).map(or_absent));
 
-        for shape in &layout.shapes {
-            if let Shape::Struct { present, fields } = shape {
-                leaves[*present] = any_valid(
-                    fields.iter().chain([present]).map(|&leaf| &leaves[leaf]),
-                    self.rows,
-                )?;
+        for Record { present, fields } in &layout.records {
+            let own = || fields.iter().chain([present]);
+            if own().any(|&leaf| !lacking[leaf]) {
+                leaves[*present] = any_value(own().map(|&leaf| &leaves[leaf]), self.rows)?;
             }
         }
         let (project, region) = (layout.leaf(PROJECT), layout.leaf(REGION));
@@ -169,28 +170,27 @@ fn missing(name: &str, view: &View, lacks_column: bool) -> InputError {
     .in_column(name)
 }
 
-/// Text without the spaces that spreadsheets and people put around it, and NULL if that is all.
-fn tidied(text: &ArrayRef) -> ArrayRef {
+/// Text without what spreadsheets and people put around it, and NULL if that is all.
+fn tidied(text: &ArrayRef, trim: impl Fn(&str) -> &str) -> ArrayRef {
     let values = text.as_string_view();
-    if values
-        .iter()
-        .flatten()
-        .all(|value| !value.is_empty() && value.trim_ascii().len() == value.len())
-    {
+    if values.iter().flatten().all(|value| !value.is_empty() && trim(value).len() == value.len()) {
         return Arc::clone(text);
     }
-    let tidy =
-        values.iter().map(|value| value.map(str::trim_ascii).filter(|value| !value.is_empty()));
+    let tidy = values.iter().map(|value| value.map(&trim).filter(|value| !value.is_empty()));
     Arc::new(tidy.collect::<StringViewArray>())
 }
 
-/// True where any of the columns has a value, and NULL elsewhere.
-fn any_valid<'a>(columns: impl Iterator<Item = &'a ArrayRef>, rows: usize) -> Parsed<ArrayRef> {
-    let mut valid = BooleanBuffer::new_unset(rows);
+/// Whether any of the columns has a value in each row. An empty array is none.
+fn any_value<'a>(columns: impl Iterator<Item = &'a ArrayRef>, rows: usize) -> Parsed<ArrayRef> {
+    let mut any = BooleanBuffer::new_unset(rows);
     for column in columns {
-        valid = &valid | is_not_null(column)?.values();
+        any = &any
+            | &match column.as_list_opt::<i32>() {
+                Some(lists) => lists.offsets().lengths().map(|length| length > 0).collect(),
+                None => is_not_null(column)?.into_parts().0,
+            };
     }
-    Ok(Arc::new(BooleanArray::new(BooleanBuffer::new_set(rows), Some(NullBuffer::new(valid)))))
+    Ok(Arc::new(BooleanArray::new(any, None)))
 }
 
 fn or_default(text: &ArrayRef, default: Option<&str>) -> Parsed<ArrayRef> {

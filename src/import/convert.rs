@@ -1,42 +1,69 @@
 //! Gives a raw column its documented type.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{
-    Array, ArrayRef, AsArray, BooleanArray, Int64Array, ListArray, StringViewArray, StructArray,
-    UInt32Array, new_null_array,
+    Array, ArrayRef, AsArray, BooleanArray, Float64Array, Int64Array, ListArray, StringViewArray,
+    StructArray, UInt32Array,
 };
 use datafusion::arrow::buffer::{NullBuffer, OffsetBuffer};
 use datafusion::arrow::compute::{CastOptions, cast, cast_with_options, is_null, nullif, take};
-use datafusion::arrow::datatypes::{DataType, Field, Int64Type, TimeUnit};
+use datafusion::arrow::datatypes::{DataType, Field, Float64Type, Int64Type, TimeUnit};
+use itertools::Itertools;
 use serde_json::value::RawValue;
 
 use super::columns::same_name;
 use super::json::Objects;
 use super::raw::{Cells, Parsed, RawColumn, expected};
-use super::scalar;
+use super::{extra, scalar};
 use crate::error::InputError;
+use crate::store::absent_values;
 use crate::views::{Type, arrow_fields};
 
-/// The cells as `data_type`. `name` is their column's, in which the console wraps nested values.
-pub(super) fn convert(cells: &Cells, data_type: Type, name: &str) -> Parsed<ArrayRef> {
-    let arrow_type = data_type.to_arrow();
+/// The column as `data_type`. Nested fields that the type lacks are added to `unknown`.
+pub(super) fn convert(
+    column: &RawColumn,
+    data_type: Type,
+    unknown: &mut Vec<RawColumn>,
+) -> Parsed<ArrayRef> {
+    let (cells, arrow_type) = (&column.cells, data_type.to_arrow());
     let typed = cells.array().data_type();
     Ok(match (data_type, cells) {
-        (Type::Array(element), _) => Arc::new(array(cells, *element, name)?),
-        (Type::Struct(fields), _) => Arc::new(whole_struct(cells, fields, name)?),
+        (Type::Array(element), _) => Arc::new(array(column, *element, unknown)?),
+        (Type::Struct(fields), _) => Arc::new(whole_struct(column, fields, unknown)?),
         (Type::Timestamp, Cells::Typed(array)) if matches!(typed, DataType::Timestamp(..)) => {
             cast(&timestamps(array)?, &arrow_type)?
         }
+        (Type::Float64, Cells::Typed(array)) if is_finite(array) => Arc::clone(array),
+        (Type::Float64, _) => Arc::new(parse::<_, Float64Array>(cells, scalar::float)?),
         (_, Cells::Typed(array)) if *typed == arrow_type => Arc::clone(array),
         (Type::String, _) => Arc::new(strings(cells)?),
+        (Type::Json, _) => json_text(column)?,
         (Type::Bool, _) => Arc::new(parse::<_, BooleanArray>(cells, scalar::boolean)?),
         (Type::Int64, _) => Arc::new(parse::<_, Int64Array>(cells, scalar::integer)?),
         (Type::Timestamp, _) => {
             cast(&parse::<_, Int64Array>(cells, scalar::timestamp)?, &arrow_type)?
         }
     })
+}
+
+fn is_finite(array: &ArrayRef) -> bool {
+    let floats = array.as_primitive_opt::<Float64Type>();
+    floats.is_some_and(|floats| floats.values().iter().all(|float| float.is_finite()))
+}
+
+/// JSON without its layout.
+fn json_text(column: &RawColumn) -> Parsed<ArrayRef> {
+    let text = column.cells.to_text()?;
+    let distinct = Distinct::of(&text, &column.name);
+    let compact = |(row, json): &(usize, Cow<str>)| {
+        let compact = extra::compact(json).map_err(|_| expected("JSON", json).at(*row))?;
+        Ok(Some(compact.get().to_owned()))
+    };
+    let values: StringViewArray = distinct.values.iter().map(compact).collect::<Parsed<_>>()?;
+    Ok(take(&values, &distinct.indices, None)?)
 }
 
 /// A cell's text, unless it stands for NULL in a column that is not a STRING.
@@ -102,9 +129,8 @@ fn timestamps(array: &ArrayRef) -> Parsed<Int64Array> {
 
 /// A struct column's fields under the file's names, and which rows have the struct.
 pub(super) fn fields(
-    cells: &Cells,
+    RawColumn { name, cells }: &RawColumn,
     data_type: Type,
-    name: &str,
 ) -> Parsed<(Vec<RawColumn>, Option<NullBuffer>)> {
     if let Some(typed) = cells.array().as_struct_opt() {
         let absent = is_null(typed)?;
@@ -117,10 +143,10 @@ pub(super) fn fields(
     let text = cells.to_text()?;
     let distinct = Distinct::of(&text, name);
     let mut objects = Objects::default();
-    for &(row, json) in &distinct.values {
+    for (row, json) in &distinct.values {
         objects
             .push(json)
-            .map_err(|_| expected(format!("{data_type} as a JSON object"), json).at(row))?;
+            .map_err(|_| expected(format!("{data_type} as a JSON object"), json).at(*row))?;
     }
     let spread =
         |field: RawColumn| Ok(RawColumn { cells: field.cells.take(&distinct.indices)?, ..field });
@@ -128,69 +154,97 @@ pub(super) fn fields(
     Ok((fields, distinct.indices.nulls().cloned()))
 }
 
-/// A struct inside an array, where `extra` has no place for a field that we do not know.
-fn whole_struct(cells: &Cells, wanted: &'static [(&str, Type)], name: &str) -> Parsed<StructArray> {
-    let (found, nulls) = fields(cells, Type::Struct(wanted), name)?;
-    let rows = cells.array().len();
+/// A struct that is stored whole, since it is inside an array or another struct.
+fn whole_struct(
+    column: &RawColumn,
+    wanted: &'static [(&str, Type)],
+    unknown: &mut Vec<RawColumn>,
+) -> Parsed<StructArray> {
+    let (found, nulls) = fields(column, Type::Struct(wanted))?;
+    let rows = column.cells.array().len();
     let mut columns =
-        Vec::from_iter(wanted.iter().map(|(_, kind)| new_null_array(&kind.to_arrow(), rows)));
-    for field in found {
-        if let Some(index) = wanted.iter().position(|(name, _)| same_name(name, &field.name)) {
-            columns[index] = convert(&field.cells, wanted[index].1, &field.name)?;
-        } else if let Some(row) = (0..rows).find(|&row| field.cells.array().is_valid(row)) {
-            return Err(expected(
-                format!("only the fields of {}", Type::Struct(wanted)),
-                &field.name,
-            )
-            .at(row));
+        Vec::from_iter(wanted.iter().map(|(_, kind)| absent_values(&kind.to_arrow(), rows)));
+    for RawColumn { name, cells } in found {
+        let field = RawColumn { name: format!("{}.{name}", column.name), cells };
+        match wanted.iter().position(|(wanted, _)| same_name(wanted, &name)) {
+            Some(index) => columns[index] = convert(&field, wanted[index].1, unknown)?,
+            None => unknown.push(field),
         }
     }
     Ok(StructArray::try_new_with_length(arrow_fields(wanted), columns, nulls, rows)?)
 }
 
 /// An array column, in which NULL becomes the empty array.
-fn array(cells: &Cells, element: Type, name: &str) -> Parsed<ListArray> {
-    let field = Arc::new(Field::new_list_field(element.to_arrow(), true));
-    let list = |elements: Cells,
-                offsets: OffsetBuffer<i32>,
-                row_of_list: &dyn Fn(usize) -> usize| {
-        let blame_list = |error: InputError| match error.row {
-            Some(element) => error
-                .at(row_of_list(offsets.partition_point(|&start| (start as u64) < element) - 1)),
-            None => error,
-        };
-        let values = convert(&elements, element, "").map_err(blame_list)?;
-        Parsed::Ok(ListArray::try_new(Arc::clone(&field), offsets, values, None)?)
+fn array(column: &RawColumn, element: Type, unknown: &mut Vec<RawColumn>) -> Parsed<ListArray> {
+    let Lists { elements, offsets, first_rows, of_rows } = Lists::of(column, element)?;
+    let blame_list = |error: InputError| match error.row {
+        Some(element) => {
+            error.at(first_rows[offsets.partition_point(|&start| (start as u64) < element) - 1])
+        }
+        None => error,
     };
-    let lists = if let Some(typed) = typed_list(cells.array())? {
-        let (_, offsets, values, nulls) = typed.into_parts();
-        let (field, offsets, values, _) =
-            list(Cells::typed(&values)?, offsets, &|row| row)?.into_parts();
-        ListArray::try_new(field, offsets, values, nulls)?
-    } else {
+    let (elements, mut of_elements) =
+        (RawColumn { name: column.name.clone(), cells: elements }, Vec::new());
+    let values = convert(&elements, element, &mut of_elements).map_err(blame_list)?;
+    for RawColumn { name, cells } in of_elements {
+        let json = cells.to_json()?;
+        let list = |(&start, &end): (&i32, &i32)| {
+            let own = json.slice(start as usize, (end - start) as usize);
+            let values = own.iter().map(|value| value.unwrap_or("null"));
+            (own.null_count() < own.len()).then(|| format!("[{}]", values.format(",")))
+        };
+        let lists = Cells::Json(offsets.iter().tuple_windows().map(list).collect());
+        unknown.push(RawColumn { name, cells: lists.take(&of_rows)? });
+    }
+
+    let field = Arc::new(Field::new_list_field(element.to_arrow(), true));
+    let mut lists = ListArray::try_new(field, offsets, values, None)?;
+    if of_rows.null_count() > 0 || lists.len() < of_rows.len() {
+        // `take` leaves no elements under a NULL.
+        lists = take(&lists, &of_rows, None)?.as_list().clone();
+    }
+    let (field, offsets, values, _) = lists.into_parts();
+    Ok(ListArray::try_new(field, offsets, values, None)?)
+}
+
+/// The lists of a column, with their elements as the file has them.
+struct Lists {
+    elements: Cells,
+    offsets: OffsetBuffer<i32>,
+    /// For each list, the first row that has it.
+    first_rows: Vec<usize>,
+    /// For each row, its list.
+    of_rows: UInt32Array,
+}
+
+impl Lists {
+    fn of(RawColumn { name, cells }: &RawColumn, element: Type) -> Parsed<Self> {
+        if let Some(typed) = typed_list(cells.array())? {
+            let rows = typed.len();
+            let (_, offsets, values, nulls) = typed.into_parts();
+            return Ok(Self {
+                elements: Cells::typed(&values)?,
+                offsets,
+                first_rows: (0..rows).collect(),
+                of_rows: UInt32Array::new((0..rows as u32).collect(), nulls),
+            });
+        }
         let text = cells.to_text()?;
         let distinct = Distinct::of(&text, name);
         let (mut elements, mut lengths) = (Vec::new(), Vec::new());
-        for &(row, json) in &distinct.values {
-            let wrong = |_| expected(format!("ARRAY<{element}> as a JSON array"), json).at(row);
+        for (row, json) in &distinct.values {
+            let wrong = |_| expected(format!("ARRAY<{element}> as a JSON array"), json).at(*row);
             let parsed: Vec<Option<&RawValue>> = serde_json::from_str(json).map_err(wrong)?;
             lengths.push(parsed.len());
             elements.extend(parsed.into_iter().map(|element| element.map(RawValue::get)));
         }
-        let elements = Cells::Json(StringViewArray::from(elements));
-        let lists =
-            list(elements, OffsetBuffer::from_lengths(lengths), &|index| distinct.values[index].0)?;
-        take(&lists, &distinct.indices, None)?.as_list().clone()
-    };
-    let lists = match lists.null_count() {
-        0 => lists,
-        // `take` leaves no elements under a NULL.
-        _ => take(&lists, &UInt32Array::from_iter_values(0..lists.len() as u32), None)?
-            .as_list()
-            .clone(),
-    };
-    let (field, offsets, values, _) = lists.into_parts();
-    Ok(ListArray::try_new(field, offsets, values, None)?)
+        Ok(Self {
+            elements: Cells::Json(StringViewArray::from(elements)),
+            offsets: OffsetBuffer::from_lengths(lengths),
+            first_rows: distinct.values.iter().map(|(row, _)| *row).collect(),
+            of_rows: distinct.indices,
+        })
+    }
 }
 
 /// Any of Arrow's lists, or a map, as a plain list.
@@ -220,7 +274,7 @@ fn typed_list(array: &dyn Array) -> Parsed<Option<ListArray>> {
 /// The different values of a column of JSON text. Most repeat, so each is parsed only once.
 struct Distinct<'a> {
     /// Each value, with the first row that has it.
-    values: Vec<(usize, &'a str)>,
+    values: Vec<(usize, Cow<'a, str>)>,
     /// Each row's place in `values`.
     indices: UInt32Array,
 }
@@ -232,7 +286,7 @@ impl<'a> Distinct<'a> {
         let index = |(row, cell)| {
             let json = value(cell)?;
             *seen.entry(json).or_insert_with(|| {
-                values.push((row, value(Some(unwrapped(json, column)))?));
+                values.push((row, value(Some(unwrapped(json, column)))?.into()));
                 Some(values.len() as u32 - 1)
             })
         };

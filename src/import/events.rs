@@ -20,11 +20,16 @@ pub(super) fn events(codec: &Codec, leaves: &[ArrayRef], source: u32) -> Result<
     let settings = codec.encode(&distinct)?;
 
     let text = |name| distinct[layout.leaf(name)].as_string_view();
-    let (projects, regions, names) = (text(PROJECT), text(REGION), text(codec.view.key));
+    let (projects, regions, names) =
+        (text(PROJECT), text(REGION), codec.view.series_key().map(text));
     let mut series: Vec<(Series, Vec<Event>)> = Vec::new();
     let mut positions = datafusion::common::HashMap::new();
     let series_of = Vec::from_iter((0..settings.len()).map(|index| {
-        let key = (projects.value(index), regions.value(index), names.value(index));
+        let key = (
+            projects.value(index),
+            regions.value(index),
+            names.map_or("", |names| names.value(index)),
+        );
         *positions.entry(key).or_insert_with(|| {
             let (project, region, name) = (key.0.into(), key.1.into(), key.2.into());
             series.push((Series { project, region, name }, Vec::new()));
@@ -36,12 +41,10 @@ pub(super) fn events(codec: &Codec, leaves: &[ArrayRef], source: u32) -> Result<
     let stated = leaves[layout.time_unit()].as_string_view();
     let mut finest = Unit::Seconds;
     if stated.null_count() > 0 {
-        let times = layout
-            .steps()
-            .zip(&steps)
-            .filter(|(leaf, _)| layout.leaves[*leaf].data_type == Type::Timestamp);
-        let needed = times.flat_map(|(_, times)| times.iter().flatten().map(Unit::needed_by));
-        finest = needed.max().unwrap_or(finest);
+        let all = distinct.iter().chain(&leaves[codec.width()..]).zip(&layout.leaves);
+        for (times, _) in all.filter(|(_, leaf)| leaf.data_type == Type::Timestamp) {
+            finest = integers(times)?.iter().flatten().map(Unit::needed_by).fold(finest, Unit::max);
+        }
     }
     for (row, (&index, &time)) in indices.iter().zip(steps[0].values()).enumerate() {
         let mut unit = Unit::needed_by(time);

@@ -53,7 +53,7 @@ pub(super) fn collect(own: Option<&Cells>, unknown: &[RawColumn], rows: usize) -
 }
 
 /// The value without its layout. A number keeps its digits.
-fn compact(json: &str) -> serde_json::Result<Box<RawValue>> {
+pub(super) fn compact(json: &str) -> serde_json::Result<Box<RawValue>> {
     match json.starts_with(['{', '[', '"']) {
         true => to_raw_value(&serde_json::from_str::<serde_json::Value>(json)?),
         false => RawValue::from_string(json.to_owned()),

@@ -28,6 +28,13 @@ pub(super) fn integer(text: &str) -> Parsed<i64> {
     })
 }
 
+pub(super) fn float(text: &str) -> Parsed<f64> {
+    text.parse()
+        .ok()
+        .filter(|float: &f64| float.is_finite())
+        .ok_or_else(|| expected("a number", text))
+}
+
 /// Microseconds since the epoch. A time with no zone is in UTC.
 pub(super) fn timestamp(text: &str) -> Parsed<i64> {
     const TO_THE_SECOND: usize = "2026-03-15 14:20:00".len();

@@ -7,9 +7,30 @@ use std::collections::HashMap;
 use serde::Deserialize;
 
 use crate::error::{Error, Result};
-use crate::views::Permission;
+use crate::views::{Permission, Reach, Served, View};
 
-/// One project's IAM policy.
+/// What it takes to read a view.
+#[derive(Debug, Clone)]
+pub(super) struct Need {
+    pub view: String,
+    pub permission: &'static Permission,
+    /// Whether it is the organization that must grant it, rather than each project.
+    pub of_organization: bool,
+}
+
+impl Need {
+    pub(super) fn of(view: Served) -> Self {
+        let of_organization =
+            matches!(view, Served::Stored(_, own) if matches!(own.reach, Reach::Organization));
+        Self { view: view.name(), permission: view.permission(), of_organization }
+    }
+
+    pub(super) fn of_archive(view: &View) -> Self {
+        Self { view: view.name().to_owned(), permission: view.permission, of_organization: false }
+    }
+}
+
+/// The IAM policy of a project, or of the organization.
 #[derive(Debug, Clone, Default)]
 pub struct Policy {
     bindings: Vec<Binding>,
@@ -59,11 +80,15 @@ impl Policy {
             } else {
                 let PolicyDocument { bindings, roles } =
                     PolicyDocument::deserialize(document).map_err(invalid)?;
-                policy.bindings.extend(bindings);
-                policy.custom_roles.extend(roles);
+                policy.extend(Self { bindings, custom_roles: roles });
             }
         }
         Ok(policy)
+    }
+
+    fn extend(&mut self, other: Self) {
+        self.bindings.extend(other.bindings);
+        self.custom_roles.extend(other.custom_roles);
     }
 
     fn role_holds(&self, role: &str, permission: &Permission) -> bool {
@@ -73,7 +98,7 @@ impl Policy {
                 && custom.stage.as_deref() != Some("DISABLED")
                 && custom.included_permissions.iter().any(|held| held == permission.name)
         };
-        permission.roles.contains(&role) || self.custom_roles.iter().any(holds)
+        permission.is_held_by(role) || self.custom_roles.iter().any(holds)
     }
 }
 
@@ -82,15 +107,18 @@ impl Policy {
 pub struct Access {
     principal: String,
     policies: HashMap<String, Policy>,
+    organization: Policy,
 }
 
 impl Access {
     /// Access for a principal such as `user:ana@example.com`, to no project so far.
     pub fn new(principal: &str) -> Result<Self> {
         match principal.split_once(':') {
-            Some(("user" | "serviceAccount" | "principal", name)) if !name.is_empty() => {
-                Ok(Self { principal: principal.to_owned(), policies: HashMap::new() })
-            }
+            Some(("user" | "serviceAccount" | "principal", name)) if !name.is_empty() => Ok(Self {
+                principal: principal.to_owned(),
+                policies: HashMap::new(),
+                organization: Policy::default(),
+            }),
             _ => Err(Error::Invalid(format!(
                 "expected a principal such as user:EMAIL or serviceAccount:EMAIL, found {principal:?}"
             ))),
@@ -100,18 +128,28 @@ impl Access {
     /// Adds a project's policy, to any that it has already.
     #[must_use]
     pub fn with_policy(mut self, project: &str, policy: Policy) -> Self {
-        let known = self.policies.entry(project.to_owned()).or_default();
-        known.bindings.extend(policy.bindings);
-        known.custom_roles.extend(policy.custom_roles);
+        self.policies.entry(project.to_owned()).or_default().extend(policy);
         self
     }
 
-    pub(super) fn principal(&self) -> &str {
+    /// Adds the organization's policy. It opens the `_BY_ORGANIZATION` views, and no others.
+    #[must_use]
+    pub fn with_organization_policy(mut self, policy: Policy) -> Self {
+        self.organization.extend(policy);
+        self
+    }
+
+    /// Who is asking.
+    pub fn principal(&self) -> &str {
         &self.principal
     }
 
-    pub(super) fn permits(&self, project: &str, permission: &Permission) -> bool {
-        let Some(policy) = self.policies.get(project) else {
+    pub(super) fn permits(&self, need: &Need, project: Option<&str>) -> bool {
+        let policy = match need.of_organization {
+            true => Some(&self.organization),
+            false => project.and_then(|project| self.policies.get(project)),
+        };
+        let (Some(policy), permission) = (policy, need.permission) else {
             return false;
         };
         policy.bindings.iter().any(|binding| {

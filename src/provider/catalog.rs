@@ -5,19 +5,21 @@ use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
 use datafusion::catalog::{Session, TableProvider};
+use datafusion::execution::SessionState;
+use itertools::Itertools;
 
-use super::access::Access;
-use super::current::CurrentTable;
+use super::access::{Access, Need};
 use super::statement::{HostStatements, Statement};
 use super::table::{Scope, ViewTable};
 use crate::error::{Error, Result, suggestion};
 use crate::store::{Snapshot, Status, Store};
-use crate::views::{self, CurrentView, View, region};
+use crate::views::{Served, Variant, View, region};
 
 /// Whether INFORMATION_SCHEMA views hide what BigQuery would have forgotten.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Retention {
-    /// An object's life leaves 41 days after its DELETE, and a failover 180 days after it began.
+    /// An object's life leaves 41 days after its DELETE, and a failover or a job 180 days after it
+    /// began.
     #[default]
     On,
     /// Every row shows.
@@ -32,11 +34,12 @@ pub enum Retention {
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct Catalog {
-    pub(super) store: Store,
+    pub(crate) store: Store,
     project: Option<String>,
     location: Option<String>,
     pub(super) as_of: Option<DateTime<Utc>>,
-    pub(super) retention: Retention,
+    pub(crate) retention: Retention,
+    caller: Option<String>,
     access: Option<Arc<Access>>,
     statements: Statements,
 }
@@ -57,6 +60,7 @@ impl Catalog {
             location: None,
             as_of: None,
             retention: Retention::On,
+            caller: None,
             access: None,
             statements: Statements::Hosts(Arc::default()),
         }
@@ -86,57 +90,32 @@ impl Catalog {
         self
     }
 
-    /// Lets each view be read only where `access` has its permission.
+    /// Says whose jobs the `_BY_USER` views show, such as `user:EMAIL`. It restricts nothing.
+    pub fn with_caller(mut self, principal: &str) -> Self {
+        self.caller = Some(principal.to_owned());
+        self
+    }
+
+    /// Lets each view be read only where `access` has its permission. Its principal is the caller.
     pub fn with_access(mut self, access: Access) -> Self {
         self.access = Some(Arc::new(access));
         self
     }
 
-    /// An INFORMATION_SCHEMA view. `region` is a location such as `us`, or `*` for all.
-    pub async fn view(
-        &self,
-        project: Option<&str>,
-        region: Option<&str>,
-        view: &'static View,
-    ) -> Result<Arc<dyn TableProvider>> {
-        Ok(Arc::new(self.view_table(project, region, view).await?))
+    pub(super) fn without_access(self) -> Self {
+        Self { access: None, ..self }
     }
 
-    /// An INFORMATION_SCHEMA view of what exists now, or at [the as-of time](Self::with_as_of).
-    pub async fn current(
+    /// The stored rows behind an INFORMATION_SCHEMA view. `region` may be `*`.
+    pub(crate) async fn source(
         &self,
         project: Option<&str>,
         region: Option<&str>,
-        view: &'static CurrentView,
-    ) -> Result<Arc<dyn TableProvider>> {
-        // What retention hides has been deleted, so it is not missed here.
-        let whole = self.clone().with_retention(Retention::Off);
-        let changes = whole.view_table(project, region, view.changes()).await?;
-        Ok(Arc::new(CurrentTable::try_new(view, changes)?))
-    }
-
-    /// The INFORMATION_SCHEMA view of either kind that has this name.
-    pub(crate) async fn named(
-        &self,
-        project: Option<&str>,
-        region: Option<&str>,
-        name: &str,
-    ) -> Result<Arc<dyn TableProvider>> {
-        match CurrentView::named(name) {
-            Some(view) => self.current(project, region, view).await,
-            None => self.view(project, region, View::named(name)?).await,
-        }
-    }
-
-    async fn view_table(
-        &self,
-        project: Option<&str>,
-        region: Option<&str>,
-        view: &'static View,
+        served: Served,
     ) -> Result<ViewTable> {
-        let snapshot = self.snapshot().await?;
+        let (snapshot, view) = (self.snapshot().await?, served.source());
         self.store.require_created(&snapshot)?;
-        let project = self.resolve_project(&snapshot, project, view)?;
+        let project = self.resolve_project(&snapshot, project, Need::of(served))?;
         let region = match region {
             None if view.located_by.is_some() => {
                 let name = view.name();
@@ -148,20 +127,32 @@ impl Catalog {
             None | Some("*") => None,
             Some(region) => Some(self.resolve_region(&snapshot, region)?),
         };
-        Ok(ViewTable::new(self.clone(), view, Scope::Project { project, region }))
+        let (variant, retention) = match served {
+            Served::Stored(_, variant) => (variant, self.retention),
+            // These have rules of their own for what they show.
+            Served::Current(_) | Served::Timeline => (&Variant::BY_PROJECT, Retention::Off),
+        };
+        let catalog = self.clone().with_retention(retention);
+        Ok(ViewTable::new(catalog, view, Scope::Served { variant, project, region }))
     }
 
     /// A view's whole archive: every project and region, with no retention, and with the columns
     /// `region`, `time_unit` and `extra`.
     pub fn archive(&self, view: &'static View) -> Arc<dyn TableProvider> {
-        Arc::new(ViewTable::new(self.clone(), view, Scope::Archive))
+        Arc::new(self.archive_source(view))
+    }
+
+    pub(crate) fn archive_source(&self, view: &'static View) -> ViewTable {
+        ViewTable::new(self.clone(), view, Scope::Archive)
     }
 
     /// What the store holds. Under [`Access`] it lists only what may be read, and no commits.
     pub async fn status(&self) -> Result<Status> {
         let snapshot = self.snapshot().await?;
         let mut holdings = snapshot.holdings();
-        holdings.retain(|holding| self.permits(&holding.project, holding.view));
+        holdings.retain(|holding| {
+            self.permits(&Need::of_archive(holding.view), Some(&holding.project))
+        });
         let commits = match self.access {
             None => self.store.recent_commits(&snapshot).await?,
             Some(_) => Vec::new(),
@@ -176,7 +167,7 @@ impl Catalog {
         Ok((Self { statements, ..self.clone() }, statement))
     }
 
-    pub(super) async fn statement(&self, session: &dyn Session) -> Result<Arc<Statement>> {
+    pub(crate) async fn statement(&self, session: &dyn Session) -> Result<Arc<Statement>> {
         match &self.statements {
             Statements::Ours(statement) => Ok(Arc::clone(statement)),
             Statements::Hosts(statements) => statements.of(session, &self.store).await,
@@ -190,82 +181,135 @@ impl Catalog {
         }
     }
 
-    fn permits(&self, project: &str, view: &View) -> bool {
-        self.access.as_ref().is_none_or(|access| access.permits(project, view.permission()))
+    /// The time at which a statement sees the history, in microseconds.
+    pub(crate) fn now(&self, statement: &Statement) -> i64 {
+        self.as_of.unwrap_or(statement.started).timestamp_micros()
     }
 
-    /// Fails unless every project is permitted. The error names none, since listings must not.
-    pub(super) fn authorize<'a>(
+    pub(crate) fn cache_within(&self, engine: &SessionState) {
+        self.store.cache_within(&engine.runtime_env().memory_pool);
+    }
+
+    pub(super) fn caller(&self) -> Result<&str> {
+        let caller = self.access.as_deref().map(Access::principal).or(self.caller.as_deref());
+        caller.ok_or_else(|| {
+            Error::Invalid(
+                "a _BY_USER view has the caller's own jobs; say who that is with --principal user:EMAIL"
+                    .to_owned(),
+            )
+        })
+    }
+
+    fn permits(&self, need: &Need, project: Option<&str>) -> bool {
+        self.access.as_ref().is_none_or(|access| access.permits(need, project))
+    }
+
+    /// The error names no project, since listings must not.
+    fn denial(&self, need: &Need, place: &str) -> Error {
+        Error::AccessDenied(format!(
+            "{} needs the permission {} to read {} in {place}",
+            self.caller().unwrap_or_default(),
+            need.permission.name,
+            need.view,
+        ))
+    }
+
+    pub(super) fn authorize(&self, need: Need, project: Option<&str>) -> Result<()> {
+        let place = match project {
+            _ if need.of_organization => "the organization, from the organization's own policy",
+            Some(_) => "that project",
+            None => "some project",
+        };
+        if self.permits(&need, project) { Ok(()) } else { Err(self.denial(&need, place)) }
+    }
+
+    /// Fails unless each of `projects` is permitted, or else each that has rows of the view.
+    pub(crate) fn authorize_archive(
         &self,
         view: &View,
-        projects: impl IntoIterator<Item = &'a str>,
-        which: &str,
+        snapshot: &Snapshot,
+        projects: Option<&BTreeSet<String>>,
     ) -> Result<()> {
-        match &self.access {
-            Some(access) if !projects.into_iter().all(|project| self.permits(project, view)) => {
-                Err(Error::AccessDenied(format!(
-                    "{} needs the permission {} to read {} in {which}",
-                    access.principal(),
-                    view.permission().name,
-                    view.name(),
-                )))
-            }
-            _ => Ok(()),
+        let need = Need::of_archive(view);
+        let permitted = |project: &String| self.permits(&need, Some(project));
+        let all = match projects {
+            Some(projects) => projects.iter().all(permitted),
+            None => snapshot.scopes().all(|(of, scope)| of != view || permitted(&scope.project)),
+        };
+        let place = "every project that the query reads; filter on project_id to read fewer";
+        if all { Ok(()) } else { Err(self.denial(&need, place)) }
+    }
+
+    /// The view, project and region of all rows that the caller may know of.
+    fn listed<'a>(&self, snapshot: &'a Snapshot) -> Vec<(&'static View, &'a str, &'a str)> {
+        let places = snapshot.scopes().map(|(view, own)| (view, &*own.project, &*own.region));
+        let mut places = Vec::from_iter(places.dedup());
+        if self.access.is_some() {
+            let needs = Vec::from_iter(Served::all().map(|own| (own.source(), Need::of(own))));
+            places.retain(|&(view, project, _)| {
+                let opens = |(of, need): &(&View, Need)| {
+                    (*of == view || !need.of_organization) && self.permits(need, Some(project))
+                };
+                needs.iter().any(opens)
+            });
         }
+        places
     }
 
     /// The store's projects in which some view may be read.
-    pub(super) fn projects<'a>(&self, snapshot: &'a Snapshot) -> BTreeSet<&'a str> {
-        let mut projects = snapshot.projects();
-        projects.retain(|project| views::ALL.iter().any(|view| self.permits(project, view)));
-        projects
+    pub(crate) fn projects<'a>(&self, snapshot: &'a Snapshot) -> BTreeSet<&'a str> {
+        self.listed(snapshot).into_iter().map(|(_, project, _)| project).collect()
     }
 
-    /// The regions in which a project has rows that may be read, or any project has.
-    pub(super) fn regions<'a>(
+    /// The regions in which one of those projects has rows, or any of them has.
+    pub(crate) fn regions<'a>(
         &self,
         snapshot: &'a Snapshot,
         project: Option<&str>,
     ) -> BTreeSet<&'a str> {
-        let scopes = snapshot.scopes().filter(|(view, scope)| {
-            project.is_none_or(|project| project == scope.project)
-                && self.permits(&scope.project, view)
-        });
-        scopes.map(|(_, scope)| scope.region.as_str()).collect()
+        let places = self.listed(snapshot).into_iter();
+        let own = places.filter(|(_, own, _)| project.is_none_or(|project| project == *own));
+        own.map(|(.., region)| region).collect()
     }
 
-    pub(super) fn allows_region(&self, region: &str) -> bool {
+    pub(crate) fn allows_region(&self, region: &str) -> bool {
         self.location.as_ref().is_none_or(|location| location == region)
     }
 
+    /// `None` for a view of the whole organization.
     fn resolve_project(
         &self,
         snapshot: &Snapshot,
         named: Option<&str>,
-        view: &View,
-    ) -> Result<String> {
-        let projects = Vec::from_iter(self.projects(snapshot));
-        let choices = || match projects.as_slice() {
-            [] => "the store has no rows".to_owned(),
-            _ => format!("the store has {}", projects.join(", ")),
+        need: Need,
+    ) -> Result<Option<String>> {
+        let (places, is_whole) = (self.listed(snapshot), need.of_organization);
+        let all = BTreeSet::from_iter(places.iter().map(|place| place.1));
+        let choices = |projects: &BTreeSet<&str>| match projects.len() {
+            0 => "the store has no rows".to_owned(),
+            1..=20 => format!("the store has {}", projects.iter().format(", ")),
+            _ => format!("the store has {} and more", projects.iter().take(20).format(", ")),
         };
-        match (named.or(self.project.as_deref()), projects.as_slice()) {
-            (Some(project), _) => {
-                // Asked first, so that the answer does not tell whether the project exists.
-                self.authorize(view, [project], "that project")?;
-                match projects.contains(&project) {
-                    true => Ok(project.to_owned()),
-                    false => Err(Error::NotFound(format!("Project {project}; {}", choices()))),
-                }
+        let named = named.or(self.project.as_deref());
+        if named.is_some() || is_whole || all.is_empty() {
+            // Asked first, so that the answer does not tell whether the project exists.
+            self.authorize(need, named)?;
+        }
+        let of_capacity = places.iter().filter(|place| place.0.is_of_capacity());
+        let admins = BTreeSet::from_iter(of_capacity.map(|place| place.1));
+        let usual = if admins.is_empty() { &all } else { &admins };
+        match named.or(usual.iter().copied().exactly_one().ok()) {
+            Some(project) if !all.contains(project) => {
+                Err(Error::NotFound(format!("Project {project}; {}", choices(&all))))
             }
-            (None, [only]) => Ok((*only).to_owned()),
-            (None, []) => {
-                self.authorize(view, [""], "some project")?;
-                Err(Error::NotFound(format!("Any project; {}", choices())))
+            _ if is_whole => Ok(None),
+            Some(project) => Ok(Some(project.to_owned())),
+            None if all.is_empty() => {
+                Err(Error::NotFound(format!("Any project; {}", choices(&all))))
             }
-            (None, _) => Err(Error::Invalid(format!(
+            None => Err(Error::Invalid(format!(
                 "name a project, before the region or with --project; {}",
-                choices()
+                choices(usual)
             ))),
         }
     }

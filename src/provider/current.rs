@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::arrow::array::{RecordBatch, StringViewArray};
-use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datafusion::arrow::datatypes::{DataType, SchemaRef};
 use datafusion::arrow::json::ArrayWriter;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::{DFSchema, ScalarValue};
@@ -17,26 +17,21 @@ use itertools::Itertools;
 
 use super::scan::ScanExec;
 use super::table::ViewTable;
-use crate::views::{CurrentView, DDL, Kind};
+use crate::views::{CurrentView, DDL, Kind, Served};
 
 #[derive(Debug)]
-pub(super) struct CurrentTable {
+pub(crate) struct CurrentTable {
     view: &'static CurrentView,
     changes: ViewTable,
-    schema: SchemaRef,
 }
 
 impl CurrentTable {
-    pub(super) fn try_new(view: &'static CurrentView, changes: ViewTable) -> Result<Self> {
-        let stored = view.changes().schema();
-        let copied = view.columns.iter().map(|name| stored.field_with_name(name).cloned());
-        let fields = [Ok(Field::new(DDL, DataType::Utf8View, true))].into_iter().chain(copied);
-        let schema = Arc::new(Schema::new(fields.collect::<Result<Vec<_>, _>>()?));
-        Ok(Self { view, changes, schema })
+    pub(crate) fn new(view: &'static CurrentView, changes: ViewTable) -> Self {
+        Self { view, changes }
     }
 
     fn exists(&self) -> Expr {
-        let deleted = match self.view.changes().kind {
+        let deleted = match self.view.changes.kind {
             Kind::Changes { action } => Some([action, "DELETE"]),
             Kind::Operations { .. } => None,
         };
@@ -48,7 +43,7 @@ impl CurrentTable {
     }
 
     fn ddl(&self) -> Expr {
-        let (view, schema) = (self.view, self.view.changes().archive_schema());
+        let (view, schema) = (self.view, self.view.changes.archive_schema());
         let (types, columns) = schema
             .fields()
             .iter()
@@ -75,7 +70,7 @@ impl CurrentTable {
 #[async_trait]
 impl TableProvider for CurrentTable {
     fn schema(&self) -> SchemaRef {
-        Arc::clone(&self.schema)
+        Served::Current(self.view).schema()
     }
 
     fn table_type(&self) -> TableType {
@@ -89,13 +84,10 @@ impl TableProvider for CurrentTable {
         _: &[Expr],
         _: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let archive = self.view.changes().archive_schema();
+        let archive = self.view.changes.archive_schema();
         let (input, last) =
             (DFSchema::try_from(Arc::clone(&archive))?, self.changes.last_rows(session).await?);
-        let schema = match projection {
-            Some(projection) => Arc::new(self.schema.project(projection)?),
-            None => self.schema(),
-        };
+        let schema = datafusion::common::project_schema(&self.schema(), projection)?;
         let outputs = schema.fields().iter().map(|field| {
             let expr = if field.name() == DDL { self.ddl() } else { ident(field.name()) };
             session.create_physical_expr(expr, &input)

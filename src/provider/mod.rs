@@ -3,7 +3,6 @@
 mod access;
 mod catalog;
 mod current;
-mod host;
 mod rules;
 mod scan;
 mod statement;
@@ -11,7 +10,9 @@ mod table;
 
 pub use access::{Access, Policy};
 pub use catalog::{Catalog, Retention};
-pub(crate) use host::ARCHIVE_SCHEMA;
+pub(crate) use current::CurrentTable;
 pub use rules::Optimizations;
 pub(crate) use rules::with_rules;
+pub(crate) use scan::{History, Runs, Window, is_of_row, passed, record_batch};
 pub(crate) use statement::Statement;
+pub(crate) use table::ViewTable;

@@ -7,91 +7,122 @@ use async_trait::async_trait;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::error::Result;
-use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
+use datafusion::functions::string::expr_fn::lower;
+use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType, ident, lit};
 use datafusion::physical_plan::ExecutionPlan;
 
-use super::scan::{Columns, Pipeline, Scan, ScanExec, Visible, literals};
+use super::access::Need;
+use super::scan::{Columns, History, Pipeline, Scan, ScanExec, Visible, is_of_row, literals};
 use super::{Catalog, Retention};
-use crate::views::{PROJECT, View};
+use crate::views::{PROJECT, Reach, Served, Variant, View};
 
 /// Which of a view's rows a table has.
 #[derive(Debug, Clone)]
 pub(super) enum Scope {
-    /// An INFORMATION_SCHEMA view, in one region or in all.
-    Project {
-        project: String,
+    /// An INFORMATION_SCHEMA view. `None` stands for every project, or every region.
+    Served {
+        variant: &'static Variant,
+        project: Option<String>,
         region: Option<String>,
     },
     Archive,
 }
 
-#[derive(Debug)]
-pub(super) struct ViewTable {
+/// A stored view's rows, as far as a catalog lets them be seen.
+#[derive(Debug, Clone)]
+pub(crate) struct ViewTable {
     catalog: Catalog,
     view: &'static View,
     scope: Scope,
+    schema: SchemaRef,
 }
 
 impl ViewTable {
     pub(super) fn new(catalog: Catalog, view: &'static View, scope: Scope) -> Self {
-        Self { catalog, view, scope }
+        let schema = match scope {
+            Scope::Served { variant, .. } => Served::Stored(view, variant).schema(),
+            Scope::Archive => view.archive_schema(),
+        };
+        Self { catalog, view, scope, schema }
+    }
+
+    /// The same project and region of another view, whether or not that may be read. It is for a
+    /// view that BigQuery fills from both.
+    pub(crate) fn sibling(&self, view: &'static View) -> Self {
+        Self::new(self.catalog.clone().without_access(), view, self.scope.clone())
     }
 
     /// Each object's last row, with the archive's columns.
     pub(super) async fn last_rows(&self, session: &dyn Session) -> Result<Pipeline> {
-        let columns = Columns::try_new(session, self.view, self.catalog.as_of)?;
-        let (scan, schema) = (self.plan(session, &columns, &[]).await?, self.view.archive_schema());
-        let outputs = (0..schema.fields().len()).map(|column| columns.column(column)).collect();
-        Ok(Pipeline::of_last_rows(scan, outputs, schema))
+        let ((scan, columns), schema) =
+            (self.plan(session, &[]).await?, self.view.archive_schema());
+        Ok(Pipeline::of_last_rows(scan, columns.of(&schema)?, schema))
+    }
+
+    /// See [`History::plan`]. `filters` may name any of the archive's columns.
+    pub(crate) async fn history(
+        &self,
+        session: &dyn Session,
+        filters: &[Expr],
+        settings: &[&str],
+        since: i64,
+    ) -> Result<History> {
+        let (scan, columns) = self.plan(session, filters).await?;
+        History::plan(scan, &columns, settings, since).await
     }
 
     /// Every route to the rows comes through here.
-    async fn plan(
-        &self,
-        session: &dyn Session,
-        columns: &Columns,
-        filters: &[Expr],
-    ) -> Result<Scan> {
-        let statement = self.catalog.statement(session).await?;
-        self.catalog.store.require_created(&statement.snapshot)?;
-        let now = self.catalog.as_of.unwrap_or(statement.started).timestamp_micros();
-        let (projects, region, retention) = match &self.scope {
-            Scope::Project { project, region } => {
-                (Some(BTreeSet::from([project.clone()])), region.clone(), self.catalog.retention)
+    async fn plan(&self, session: &dyn Session, filters: &[Expr]) -> Result<(Scan, Columns)> {
+        let Self { catalog, view, .. } = self;
+        let statement = catalog.statement(session).await?;
+        catalog.store.require_created(&statement.snapshot)?;
+        let mut visible = Visible {
+            projects: None,
+            region: None,
+            as_of: catalog.as_of.map(|time| time.timestamp_micros()),
+            retention_cutoff: None,
+        };
+        let (mut filters, mut narrowed) = (filters.to_vec(), &[][..]);
+        match &self.scope {
+            Scope::Served { variant, project, region } => {
+                catalog.authorize(Need::of(Served::Stored(view, variant)), project.as_deref())?;
+                visible.projects = project.clone().map(|project| BTreeSet::from([project]));
+                visible.region = region.clone();
+                if catalog.retention == Retention::On {
+                    visible.retention_cutoff = Some(view.retention_cutoff(catalog.now(&statement)));
+                }
+                if let Reach::User(_) = variant.reach {
+                    // It goes first, so that no other filter sees, or fails on, anyone else's row.
+                    filters.insert(0, is_run_by(catalog.caller()?));
+                }
+                narrowed = variant.narrowed;
             }
-            // Only literals narrow the projects. Any other filter would have to be shown the names
-            // of projects that are not permitted, and its errors could repeat them.
-            Scope::Archive => (literals(filters, PROJECT), None, Retention::Off),
-        };
-        let read = match &projects {
-            Some(projects) => projects.iter().map(String::as_str).collect(),
-            None => statement.snapshot.projects(),
-        };
-        let which = match self.scope {
-            Scope::Project { .. } => "that project",
             Scope::Archive => {
-                "every project that the query reads; filter on project_id to read fewer"
+                // Only literals narrow the projects. Any other filter would have to be shown the
+                // names of projects that are not permitted, and its errors could repeat them.
+                visible.projects = literals(&filters, PROJECT);
+                catalog.authorize_archive(view, &statement.snapshot, visible.projects.as_ref())?;
             }
-        };
-        self.catalog.authorize(self.view, read, which)?;
+        }
+        let columns = Columns::try_new(session, view, narrowed, catalog.as_of)?;
+        Ok((Scan::plan(session, statement, &columns, &visible, &filters).await?, columns))
+    }
+}
 
-        let visible = Visible {
-            projects,
-            region,
-            as_of: self.catalog.as_of.map(|_| now),
-            retention_cutoff: (retention == Retention::On).then(|| self.view.retention_cutoff(now)),
-        };
-        Scan::plan(session, statement, columns, &visible, filters).await
+/// Whether a job is a principal's own.
+fn is_run_by(principal: &str) -> Expr {
+    match principal.split_once(':') {
+        Some(("user" | "serviceAccount", email)) => {
+            lower(ident("user_email")).eq(lit(email.to_lowercase()))
+        }
+        _ => ident("principal_subject").eq(lit(principal)),
     }
 }
 
 #[async_trait]
 impl TableProvider for ViewTable {
     fn schema(&self) -> SchemaRef {
-        match self.scope {
-            Scope::Project { .. } => self.view.schema(),
-            Scope::Archive => self.view.archive_schema(),
-        }
+        Arc::clone(&self.schema)
     }
 
     fn table_type(&self) -> TableType {
@@ -102,7 +133,7 @@ impl TableProvider for ViewTable {
         &self,
         filters: &[&Expr],
     ) -> Result<Vec<TableProviderFilterPushDown>> {
-        let support = |filter: &&Expr| match Columns::can_compile(filter) {
+        let support = |filter: &&Expr| match is_of_row(filter) {
             true => TableProviderFilterPushDown::Exact,
             false => TableProviderFilterPushDown::Unsupported,
         };
@@ -116,13 +147,8 @@ impl TableProvider for ViewTable {
         filters: &[Expr],
         limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let columns = Columns::try_new(session, self.view, self.catalog.as_of)?;
-        let scan = self.plan(session, &columns, filters).await?;
-        let schema = self.schema();
-        let projection =
-            projection.cloned().unwrap_or_else(|| (0..schema.fields().len()).collect());
-        let outputs = projection.iter().map(|&column| columns.column(column)).collect();
-        let schema = Arc::new(schema.project(&projection)?);
-        ScanExec::of_rows(Pipeline::new(scan, outputs, schema, limit))
+        let (scan, columns) = self.plan(session, filters).await?;
+        let schema = datafusion::common::project_schema(&self.schema, projection)?;
+        ScanExec::of_rows(Pipeline::new(scan, columns.of(&schema)?, schema, limit))
     }
 }

@@ -1,5 +1,7 @@
 //! GoogleSQL over a catalog: the library's front door.
 
+mod host;
+mod names;
 mod tables;
 
 use std::collections::BTreeMap;

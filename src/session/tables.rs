@@ -9,10 +9,11 @@ use datafusion::datasource::ViewTable;
 use datafusion::execution::SessionState;
 use datafusion::prelude::SessionContext;
 
+use super::names::{ARCHIVE_SCHEMA, archive_names};
 use crate::error::{Error, Result, suggestion};
 use crate::googlesql::{ResolvedTable, Surroundings};
-use crate::provider::{ARCHIVE_SCHEMA, Catalog, Statement};
-use crate::views::{self, View, region};
+use crate::provider::{Catalog, Statement};
+use crate::views::{Served, region};
 
 const INFORMATION_SCHEMA: &str = "INFORMATION_SCHEMA";
 
@@ -36,10 +37,10 @@ impl Surroundings for Tables<'_> {
                 // A project's id may have a domain, and so dots, in it.
                 let project = place[..place.len() - usize::from(region.is_some())].join(".");
                 let project = Some(project.as_str()).filter(|project| !project.is_empty());
-                self.catalog.named(project, region.as_deref(), view).await?
+                self.catalog.table(project, region.as_deref(), view).await?
             }
             [schema, view] if schema.eq_ignore_ascii_case(ARCHIVE_SCHEMA) => {
-                self.catalog.archive(View::named(view)?)
+                self.catalog.archive_table(view).await?
             }
             _ => return self.hosts_table(path).await,
         };
@@ -78,13 +79,14 @@ impl Tables<'_> {
             }
         }
         let last = path.last().map_or("", String::as_str);
-        let hint = match View::named(last) {
-            Ok(view) => format!(
-                "; did you mean `region-*`.{INFORMATION_SCHEMA}.{}, or {ARCHIVE_SCHEMA}.{}?",
-                view.name(),
-                view.name().to_lowercase()
-            ),
-            Err(_) => suggestion(last, views::ALL.iter().map(|view| view.name())),
+        let served = Served::named(last).ok();
+        let served = served.map(|view| format!("`region-*`.{INFORMATION_SCHEMA}.{}", view.name()));
+        let archived = archive_names().find(|name| name.eq_ignore_ascii_case(last));
+        let meant =
+            served.into_iter().chain(archived.map(|name| format!("{ARCHIVE_SCHEMA}.{name}")));
+        let hint = match itertools::join(meant, ", or ") {
+            meant if meant.is_empty() => suggestion(last, Served::all().map(Served::name)),
+            meant => format!("; did you mean {meant}?"),
         };
         Err(Error::NotFound(format!("Table {}{hint}", path.join("."))))
     }

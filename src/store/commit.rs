@@ -42,7 +42,7 @@ impl Imported {
     /// them from the INFORMATION_SCHEMA view.
     pub fn has_expired_rows(&self, now: chrono::DateTime<chrono::Utc>) -> bool {
         let cutoff = self.view.retention_cutoff(now.timestamp_micros());
-        self.earliest_clock.is_some_and(|start| start < cutoff)
+        !self.view.variants.is_empty() && self.earliest_clock.is_some_and(|start| start < cutoff)
     }
 }
 

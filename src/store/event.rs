@@ -11,7 +11,7 @@ use datafusion::arrow::array::{
 };
 use datafusion::arrow::buffer::OffsetBuffer;
 use datafusion::arrow::compute::cast;
-use datafusion::arrow::datatypes::{DataType, Int64Type};
+use datafusion::arrow::datatypes::{DataType, Float64Type, Int64Type};
 use datafusion::arrow::row::{RowConverter, SortField};
 use serde::{Deserialize, Serialize};
 
@@ -23,6 +23,7 @@ use crate::views::{EXTRA, Kind, Layout, MAX_MEASURES, View};
 pub(crate) struct Series {
     pub project: String,
     pub region: String,
+    /// Empty in a view that is clustered by time.
     pub name: String,
 }
 
@@ -132,9 +133,26 @@ impl Measures {
     }
 }
 
-/// A column of steps, whatever its type, as the integers that it holds.
+/// A column of steps, whatever its type, as integers that sort as its values do.
 pub(crate) fn integers(steps: &ArrayRef) -> Result<Int64Array> {
-    Ok(cast(steps, &DataType::Int64)?.as_primitive::<Int64Type>().clone())
+    Ok(match steps.as_primitive_opt::<Float64Type>() {
+        Some(floats) => floats.unary(|float| flip_negative(float.to_bits().cast_signed())),
+        None => cast(steps, &DataType::Int64)?.as_primitive::<Int64Type>().clone(),
+    })
+}
+
+/// The reverse of [`integers`].
+pub(super) fn from_integers(steps: &Int64Array, data_type: &DataType) -> Result<ArrayRef> {
+    let float = |integer| f64::from_bits(flip_negative(integer).cast_unsigned());
+    Ok(match data_type {
+        DataType::Float64 => Arc::new(steps.unary::<_, Float64Type>(float)),
+        _ => cast(steps, data_type)?,
+    })
+}
+
+/// The bits of negative floats sort backwards.
+fn flip_negative(bits: i64) -> i64 {
+    if bits < 0 { bits ^ i64::MAX } else { bits }
 }
 
 /// What a change does to its object's life. A row of any other view is `Other`.
@@ -180,6 +198,7 @@ pub(crate) struct Codec {
     /// The action's leaf, and its cells for CREATE and DELETE.
     actions: Option<(usize, Vec<u8>, Vec<u8>)>,
     extra: usize,
+    key: usize,
 }
 
 impl Codec {
@@ -192,6 +211,7 @@ impl Codec {
             absent: Vec::new(),
             actions: None,
             extra: layout.leaf(EXTRA),
+            key: layout.leaf(view.key),
         };
         for field in &layout.flat.fields()[..layout.time_unit()] {
             let converter = RowConverter::new(vec![SortField::new(field.data_type().clone())])?;
@@ -266,9 +286,20 @@ impl Codec {
         Some(event.settings.cell(leaf)).filter(|cell| *cell != self.absent[leaf])
     }
 
+    /// The cell of the view's key.
+    pub(crate) fn key<'a>(&self, event: &'a Event) -> &'a [u8] {
+        event.settings.cell(self.key)
+    }
+
+    /// Whether a leaf only says if a struct is there.
+    fn is_presence(&self, leaf: usize) -> bool {
+        self.layout.records.iter().any(|record| record.present == leaf)
+    }
+
     /// How many of the documented leaves have a value.
     pub(crate) fn count_values(&self, event: &Event) -> usize {
         let has_value = |leaf: &&usize| match leaf.cmp(&&self.layout.time) {
+            _ if self.is_presence(**leaf) => false,
             Ordering::Less => self.value(event, **leaf).is_some(),
             Ordering::Equal => true,
             Ordering::Greater => self.measure(event, **leaf).is_some(),
@@ -279,6 +310,7 @@ impl Codec {
     /// Orders rows by time, then by their documented columns from left to right.
     pub(crate) fn compare(&self, a: &Event, b: &Event) -> Ordering {
         let by_leaf = |&leaf: &usize| match leaf.cmp(&self.layout.time) {
+            _ if self.is_presence(leaf) => Ordering::Equal,
             Ordering::Less => a.settings.cell(leaf).cmp(b.settings.cell(leaf)),
             Ordering::Equal => Ordering::Equal,
             Ordering::Greater => self.measure(a, leaf).cmp(&self.measure(b, leaf)),
@@ -291,6 +323,12 @@ impl Codec {
 
     fn measure(&self, event: &Event, leaf: usize) -> Option<i64> {
         event.measures.get(leaf - self.layout.measures().start)
+    }
+
+    /// Whether a query could tell the rows apart only by their units.
+    pub(crate) fn look_alike(&self, a: &Event, b: &Event) -> bool {
+        let same_extra = || a.settings.cell(self.extra) == b.settings.cell(self.extra);
+        a.same_values(b) || same_extra() && self.compare(a, b).is_eq()
     }
 
     /// Gives `winner` each value that it lacks and `loser` has.
@@ -306,6 +344,10 @@ impl Codec {
         let extra = self.joined_extra(winner, loser)?;
         let cell = |leaf| match &extra {
             Some(extra) if leaf == self.extra => extra.as_slice(),
+            // Unknown, then NULL, then there.
+            _ if self.is_presence(leaf) => {
+                winner.settings.cell(leaf).max(loser.settings.cell(leaf))
+            }
             _ => self.value(winner, leaf).unwrap_or(loser.settings.cell(leaf)),
         };
         if (0..self.width()).map(cell).ne(winner.settings.cells()) {

@@ -6,9 +6,11 @@
 
 use std::collections::{BTreeMap, HashSet, VecDeque};
 
+use datafusion::common::HashMap;
+
 use super::event::{Action, Codec, Event, Unit};
 use crate::error::Result;
-use crate::views::{Kind, Type};
+use crate::views::{Clustering, Kind, Type};
 
 /// What became of imported rows.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -41,7 +43,14 @@ pub(super) struct Merger<'a> {
 
 enum Rule {
     Changes { action: usize },
-    Operations { identity: Vec<usize>, state: usize, stages: Vec<Vec<u8>> },
+    Operations(Progress),
+}
+
+/// The leaves and cells that tell operations apart, and how far each has got.
+struct Progress {
+    identity: Vec<usize>,
+    state: usize,
+    stages: Vec<Vec<u8>>,
 }
 
 impl<'a> Merger<'a> {
@@ -49,11 +58,11 @@ impl<'a> Merger<'a> {
         let leaf = |name: &str| codec.layout.leaf(name);
         let rule = match codec.view.kind {
             Kind::Changes { action } => Rule::Changes { action: leaf(action) },
-            Kind::Operations { identity, state, stages, .. } => Rule::Operations {
+            Kind::Operations { identity, state, stages } => Rule::Operations(Progress {
                 identity: identity.iter().copied().map(leaf).collect(),
                 state: leaf(state),
-                stages: Result::from_iter(stages.iter().map(|s| codec.cell(leaf(state), s)))?,
-            },
+                stages: Result::from_iter(stages.iter().map(|s| codec.cell(leaf(state), s.0)))?,
+            }),
         };
         let counts = RowCounts::default();
         Ok(Self { codec, rule, alive: false, counts })
@@ -104,6 +113,11 @@ impl<'a> Merger<'a> {
     }
 
     fn merge_second(&mut self, stored: &[Event], incoming: &[Event]) -> Result<Vec<Event>> {
+        if let (Clustering::ByTime, Rule::Operations(progress)) =
+            (self.codec.view.clustering, &self.rule)
+        {
+            return progress.merge_by_key(self.codec, stored, incoming, &mut self.counts);
+        }
         let by_value = |a: &Event, b: &Event| self.codec.compare(a, b);
         let mut incoming = incoming.to_vec();
         incoming.sort_by(|a, b| a.source.cmp(&b.source).then_with(|| by_value(a, b)));
@@ -113,9 +127,9 @@ impl<'a> Merger<'a> {
             let file = self.without_repeats(file)?;
             match &self.rule {
                 Rule::Changes { action } => rows = self.merge_changes(*action, rows, file)?,
-                Rule::Operations { identity, state, stages } => {
+                Rule::Operations(progress) => {
                     for row in file {
-                        self.merge_operation(identity, (*state, stages), &mut rows, row)?;
+                        progress.merge_by_time(self.codec, &mut rows, row)?;
                     }
                 }
             }
@@ -126,7 +140,7 @@ impl<'a> Merger<'a> {
         old.sort_by(by_value);
         let is_old = |row: &&Event| {
             let found = old.binary_search_by(|other| by_value(other, row));
-            found.is_ok_and(|index| old[index].same_values(row))
+            found.is_ok_and(|index| self.codec.look_alike(&old[index], row))
         };
         let read = incoming.len();
         let new = rows.len().saturating_sub(stored.len());
@@ -192,37 +206,66 @@ impl<'a> Merger<'a> {
             sum(&|row| row.unit as usize),
         ]
     }
+}
 
-    fn merge_operation(
+impl Progress {
+    /// Merges one second's rows, of which those with the same key are the same operation.
+    fn merge_by_key(
         &self,
-        identity: &[usize],
-        (state, stages): (usize, &[Vec<u8>]),
-        rows: &mut Vec<Event>,
-        row: Event,
-    ) -> Result<()> {
-        let codec = self.codec;
+        codec: &Codec,
+        stored: &[Event],
+        incoming: &[Event],
+        counts: &mut RowCounts,
+    ) -> Result<Vec<Event>> {
+        let mut rows = stored.to_vec();
+        let mut places: HashMap<&[u8], usize> =
+            stored.iter().map(|row| codec.key(row)).zip(0..).collect();
+        places.reserve(incoming.len());
+        for row in incoming {
+            let place = *places.entry(codec.key(row)).or_insert(rows.len());
+            let Some(kept) = rows.get_mut(place) else {
+                rows.push(row.clone());
+                counts.new += 1;
+                continue;
+            };
+            let merged = self.further(codec, kept.clone(), row.clone())?;
+            *if codec.look_alike(&merged, kept) {
+                &mut counts.known
+            } else {
+                &mut counts.updated
+            } += 1;
+            *kept = merged;
+        }
+        rows.sort_by_key(|row| row.time);
+        Ok(rows)
+    }
+
+    /// Adds a row to one object's rows of one second, or updates the one whose time it matches.
+    fn merge_by_time(&self, codec: &Codec, rows: &mut Vec<Event>, row: Event) -> Result<()> {
         // A column that an export lacks cannot disagree.
         let agrees = |other: &Event, leaf: usize| {
             let both = codec.value(other, leaf).zip(codec.value(&row, leaf));
             both.is_none_or(|(a, b)| a == b)
         };
         let mut same = rows.iter_mut().filter(|other| {
-            other.time_matches(&row) && identity.iter().all(|&leaf| agrees(other, leaf))
+            other.time_matches(&row) && self.identity.iter().all(|&leaf| agrees(other, leaf))
         });
-        let stored = match (same.next(), same.next()) {
-            (Some(stored), None) => stored,
+        match (same.next(), same.next()) {
+            (Some(stored), None) => *stored = self.further(codec, stored.clone(), row)?,
             // Too coarse to say which of several it repeats.
-            (Some(_), Some(_)) => return Ok(()),
-            (None, _) => {
-                rows.push(row);
-                return Ok(());
-            }
-        };
+            (Some(_), Some(_)) => {}
+            (None, _) => rows.push(row),
+        }
+        Ok(())
+    }
 
-        let stage = |row: &Event| stages.iter().position(|s| s == row.settings.cell(state));
-        let (mut winner, loser) = match (stage(stored), stored.unit) > (stage(&row), row.unit) {
-            true => (stored.clone(), row),
-            false => (row, stored.clone()),
+    /// The further of two rows of one operation, with the finer times and the values of both.
+    fn further(&self, codec: &Codec, stored: Event, row: Event) -> Result<Event> {
+        let stage =
+            |row: &Event| self.stages.iter().position(|s| s == row.settings.cell(self.state));
+        let (mut winner, loser) = match (stage(&stored), stored.unit) > (stage(&row), row.unit) {
+            true => (stored, row),
+            false => (row, stored),
         };
         if loser.unit > winner.unit {
             (winner.time, winner.unit) = (loser.time, loser.unit);
@@ -237,8 +280,7 @@ impl<'a> Merger<'a> {
             }
         }
         codec.fill(&mut winner, &loser)?;
-        *stored = winner;
-        Ok(())
+        Ok(winner)
     }
 }
 

@@ -194,7 +194,7 @@ impl Segment {
         self.steps_metadata.get_or_try_init(load).await
     }
 
-    /// A block's rows, for merging.
+    /// A block's rows in time order, for merging.
     pub(super) async fn events(&self, codec: &Codec, block: &Block) -> Result<Vec<Event>> {
         let layout = self.layout();
         let columns = (0..layout.time).map(RunColumn::Setting).chain([RunColumn::Rows]);
@@ -221,6 +221,7 @@ impl Segment {
                 source: 0,
             }));
         }
+        events.sort_by_key(|event| event.time);
         Ok(events)
     }
 

@@ -1,6 +1,6 @@
 //! What the store holds as of one commit.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::ops::Deref;
 use std::sync::Arc;
 
@@ -62,10 +62,6 @@ impl Snapshot {
     pub(crate) fn scopes(&self) -> impl Iterator<Item = (&'static View, &ScopeEntry)> {
         self.segments()
             .flat_map(|(entry, segment)| entry.scopes.iter().map(|scope| (segment.view, scope)))
-    }
-
-    pub(crate) fn projects(&self) -> BTreeSet<&str> {
-        self.scopes().map(|(_, scope)| scope.project.as_str()).collect()
     }
 
     /// The live blocks of the view's segments that have a wanted scope, in no particular order.

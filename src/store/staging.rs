@@ -13,7 +13,6 @@ use parking_lot::Mutex;
 use super::event::{Codec, Event, Measures, Series, Unit};
 use super::writer::Sizes;
 use crate::error::{Error, Result};
-use crate::views::MAX_MEASURES;
 
 /// Rows of one view, grouped by series.
 #[derive(Debug)]
@@ -102,7 +101,7 @@ impl Staging {
         let mut offset = file.seek(SeekFrom::End(0))?;
         for staged in self.series.values_mut() {
             for events in std::mem::take(&mut staged.in_memory).chunks(self.sizes.block_rows) {
-                let bytes = encode_frame(events);
+                let bytes = encode_frame(&self.codec, events);
                 file.write_all(&bytes)?;
                 staged.spilled.push(Frame {
                     first_time: events[0].time,
@@ -199,11 +198,15 @@ fn temporary_file_error(cause: io::Error) -> Error {
     Error::io(std::env::temp_dir(), cause)
 }
 
-/// Writes each row, with its settings only where they differ from the row before.
-fn encode_frame(events: &[Event]) -> Vec<u8> {
+/// Writes each row with the number of its settings, which follow it the first time.
+fn encode_frame(codec: &Codec, events: &[Event]) -> Vec<u8> {
     let mut bytes = Vec::with_capacity(size_of_val(events));
-    for run in events.chunk_by(|a, b| a.settings == b.settings) {
-        for cell in run[0].settings.cells() {
+    let mut numbers = datafusion::common::HashMap::new();
+    for run in events.chunk_by(|a, b| Arc::ptr_eq(&a.settings, &b.settings)) {
+        let next = numbers.len() as u32;
+        let number = *numbers.entry(Arc::as_ptr(&run[0].settings)).or_insert(next);
+        bytes.put_u32_le(number);
+        for cell in run[0].settings.cells().take_while(|_| number == next) {
             bytes.put_u32_le(cell.len() as u32);
             bytes.put_slice(cell);
         }
@@ -212,7 +215,7 @@ fn encode_frame(events: &[Event]) -> Vec<u8> {
             bytes.put_i64_le(event.time);
             bytes.put_u32_le(event.source);
             bytes.put_u8(event.unit as u8);
-            for measure in (0..MAX_MEASURES).map(|index| event.measures.get(index)) {
+            for measure in (0..codec.view.measures.len()).map(|index| event.measures.get(index)) {
                 bytes.put_u8(measure.is_some().into());
                 measure.into_iter().for_each(|value| bytes.put_i64_le(value));
             }
@@ -222,25 +225,34 @@ fn encode_frame(events: &[Event]) -> Vec<u8> {
 }
 
 fn decode_frame(codec: &Codec, mut bytes: &[u8]) -> Vec<Event> {
-    let mut events = Vec::new();
+    let (mut events, mut known) = (Vec::new(), Vec::new());
     while bytes.has_remaining() {
-        let cells = Vec::from_iter((0..codec.width()).map(|_| {
-            let length = bytes.get_u32_le() as usize;
-            let (cell, rest) = bytes.split_at(length);
-            bytes = rest;
-            cell
-        }));
-        let settings = codec.settings(cells.into_iter());
+        let number = bytes.get_u32_le() as usize;
+        if number == known.len() {
+            let cells = Vec::from_iter((0..codec.width()).map(|_| {
+                let length = bytes.get_u32_le() as usize;
+                let (cell, rest) = bytes.split_at(length);
+                bytes = rest;
+                cell
+            }));
+            known.push(codec.settings(cells.into_iter()));
+        }
         for _ in 0..bytes.get_u32_le() {
             let (time, source) = (bytes.get_i64_le(), bytes.get_u32_le());
             let unit = Unit::ALL[usize::from(bytes.get_u8())];
             let mut measures = Measures::default();
-            for index in 0..MAX_MEASURES {
+            for index in 0..codec.view.measures.len() {
                 if bytes.get_u8() != 0 {
                     measures.set(index, bytes.get_i64_le());
                 }
             }
-            events.push(Event { time, settings: Arc::clone(&settings), measures, unit, source });
+            events.push(Event {
+                time,
+                settings: Arc::clone(&known[number]),
+                measures,
+                unit,
+                source,
+            });
         }
     }
     events

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, Int64Array, RecordBatch, StringViewArray};
-use datafusion::arrow::compute::{cast, max, min};
+use datafusion::arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch, StringViewArray};
+use datafusion::arrow::compute::{max, min};
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::parquet::arrow::ArrowWriter;
@@ -15,12 +15,13 @@ use datafusion::parquet::file::properties::{
 };
 use datafusion::parquet::schema::types::ColumnPath;
 
-use super::event::{Action, Codec, Event, Measures, Series, Settings, Unit};
+use super::event::{Action, Codec, Event, Measures, Series, Settings, Unit, from_integers};
 use super::index::{self, Block, Delete, Index, RowGroup};
 use super::manifest::{Extent, ScopeEntry, SegmentEntry};
 use super::segment::{runs_path, steps_path};
 use super::storage::Storage;
 use crate::error::Result;
+use crate::views::Clustering;
 
 /// The sizes at which things are cut. Readers depend on none of them.
 #[derive(Debug, Clone, Copy)]
@@ -56,6 +57,9 @@ pub(super) struct Writer {
     draft: Draft,
     /// Whether the draft's last block takes more rows.
     block_open: bool,
+    /// The open block's rows, in a view whose blocks are put in order of key as they end.
+    unsorted: Vec<Event>,
+    unsorted_bytes: usize,
     /// The last full segment, which is encoded while the next one fills.
     writing: Option<SpawnedTask<Result<SegmentEntry>>>,
     written: Vec<SegmentEntry>,
@@ -80,34 +84,65 @@ struct Run {
 
 impl Writer {
     pub(super) fn new(codec: Arc<Codec>, storage: Arc<Storage>, sizes: Sizes) -> Self {
-        let draft = Draft::default();
-        Self { codec, storage, sizes, draft, block_open: false, writing: None, written: Vec::new() }
+        Self {
+            codec,
+            storage,
+            sizes,
+            draft: Draft::default(),
+            block_open: false,
+            unsorted: Vec::new(),
+            unsorted_bytes: 0,
+            writing: None,
+            written: Vec::new(),
+        }
     }
 
     /// Adds whole seconds of `series`. Call [`Self::end_block`] before another series.
     pub(super) async fn write(&mut self, series: &Series, events: &[Event]) -> Result<()> {
         for second in events.chunk_by(|a, b| a.second() == b.second()) {
-            let draft = &self.draft;
-            let full = |block: &Block| block.rows.len() >= self.sizes.block_rows;
-            let crowded = draft.settings_bytes >= self.sizes.segment_settings;
-            if !self.block_open || crowded || draft.blocks.last().is_none_or(full) {
-                if crowded || draft.times.len() >= self.sizes.segment_rows {
+            let rows = self.draft.blocks.last().map_or(0, |block| block.rows.len());
+            if !self.block_open
+                || rows + self.unsorted.len() >= self.sizes.block_rows
+                || self.draft.settings_bytes.max(self.unsorted_bytes) >= self.sizes.segment_settings
+            {
+                self.end_block();
+                if self.draft.settings_bytes >= self.sizes.segment_settings
+                    || self.draft.times.len() >= self.sizes.segment_rows
+                {
                     self.end_segment().await?;
                 }
                 self.draft.begin_block(series, second);
                 self.block_open = true;
             }
-            self.draft.push(second, self.sizes.run_rows);
+            match self.codec.view.clustering {
+                Clustering::ByKey => self.draft.push(second, self.sizes.run_rows),
+                Clustering::ByTime => {
+                    self.unsorted_bytes +=
+                        second.iter().map(|event| event.settings.size()).sum::<usize>();
+                    self.unsorted.extend_from_slice(second);
+                }
+            }
         }
         Ok(())
     }
 
     /// Makes the next row start a block, because other rows lie between it and the last.
     pub(super) fn end_block(&mut self) {
-        self.block_open = false;
+        (self.block_open, self.unsorted_bytes) = (false, 0);
+        let mut places = datafusion::common::HashMap::new();
+        let mut by_key: Vec<Vec<&Event>> = Vec::new();
+        for event in &self.unsorted {
+            let place = *places.entry(self.codec.key(event)).or_insert(by_key.len());
+            by_key.resize_with(by_key.len().max(place + 1), Vec::new);
+            by_key[place].push(event);
+        }
+        by_key.into_iter().for_each(|own| self.draft.push(own, self.sizes.run_rows));
+        drop(places);
+        self.unsorted.clear();
     }
 
     pub(super) async fn finish(mut self) -> Result<Vec<SegmentEntry>> {
+        self.end_block();
         if !self.draft.blocks.is_empty() {
             self.end_segment().await?;
         }
@@ -152,7 +187,7 @@ impl Draft {
         });
     }
 
-    fn push(&mut self, events: &[Event], run_rows: usize) {
+    fn push<'a>(&mut self, events: impl IntoIterator<Item = &'a Event>, run_rows: usize) {
         let block = self.blocks.last_mut().expect("a block was begun");
         for event in events {
             let row = self.times.len();
@@ -169,7 +204,8 @@ impl Draft {
             }
             self.times.push(event.time);
             self.measures.push(event.measures);
-            block.last_time = event.time;
+            block.first_time = block.first_time.min(event.time);
+            block.last_time = block.last_time.max(event.time);
         }
         block.runs.end = self.runs.len();
         block.rows.end = self.times.len();
@@ -278,10 +314,14 @@ fn encode_steps(
     Ok(file)
 }
 
-/// A batch in which integers that stand for times have their true type.
+/// A batch in which integers that stand for times or floats have their true type.
 fn typed(schema: SchemaRef, columns: Vec<ArrayRef>) -> Result<RecordBatch> {
-    let typed =
-        columns.iter().zip(schema.fields()).map(|(column, field)| cast(column, field.data_type()));
+    let typed = columns.into_iter().zip(schema.fields()).map(|(column, field)| {
+        match column.as_primitive_opt() {
+            Some(integers) => from_integers(integers, field.data_type()),
+            None => Ok(column),
+        }
+    });
     Ok(RecordBatch::try_new(Arc::clone(&schema), typed.collect::<Result<_, _>>()?)?)
 }
 

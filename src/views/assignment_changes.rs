@@ -1,15 +1,16 @@
 //! ASSIGNMENT_CHANGES: an assignment's state after each change.
 
-use super::Type::{self, Int64, Struct, Timestamp};
-use super::{CAPACITY_READERS, Kind, Permission, View, column};
+use super::Type::{self, Int64, Timestamp};
+use super::permission::LIST_ASSIGNMENTS;
+use super::{Clustering, Kind, SCHEDULING_POLICY, Variant, View, column};
 
 const STRING: Type = Type::String;
-const POLICY: Type = Struct(&[("max_slots", Int64), ("concurrency", Int64)]);
 
 /// One row for each change to which reservation a project, folder or organization uses.
 #[rustfmt::skip]
 pub static ASSIGNMENT_CHANGES: View = View {
     name: "ASSIGNMENT_CHANGES",
+    meaning: "An assignment's state after each change",
     columns: &[
         column("change_timestamp", Timestamp, "When the change happened"),
         column("project_id", STRING, "The administration project"),
@@ -24,13 +25,15 @@ pub static ASSIGNMENT_CHANGES: View = View {
         column("user_email", STRING, "Who made the change: `google` for Google, NULL if unknown"),
         column("state", STRING, "PENDING or ACTIVE"),
         column("assignment_type", STRING, "RESERVATION_SELECTION or SCHEDULING_POLICY"),
-        column("scheduling_policy", POLICY, "The assignee's own caps, in a SCHEDULING_POLICY"),
+        column("scheduling_policy", SCHEDULING_POLICY, "The assignee's own caps, in a SCHEDULING_POLICY"),
     ],
     key: "assignment_id",
     time: "change_timestamp",
     measures: &[],
     located_by: None,
     kind: Kind::Changes { action: "action" },
+    clustering: Clustering::ByKey,
     retention_days: 41,
-    permission: &Permission { name: "bigquery.reservationAssignments.list", roles: CAPACITY_READERS },
+    permission: &LIST_ASSIGNMENTS,
+    variants: &[Variant::BY_PROJECT],
 };

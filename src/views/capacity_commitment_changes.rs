@@ -1,7 +1,8 @@
 //! CAPACITY_COMMITMENT_CHANGES: a commitment's state after each change.
 
 use super::Type::{self, Bool, Int64, Struct, Timestamp};
-use super::{CAPACITY_READERS, Kind, Permission, View, column};
+use super::permission::LIST_COMMITMENTS;
+use super::{Clustering, Kind, Variant, View, column};
 
 const STRING: Type = Type::String;
 const STATUS: Type = Struct(&[("code", Int64), ("message", STRING)]);
@@ -13,6 +14,7 @@ const STATUS: Type = Struct(&[("code", Int64), ("message", STRING)]);
 #[rustfmt::skip]
 pub static CAPACITY_COMMITMENT_CHANGES: View = View {
     name: "CAPACITY_COMMITMENT_CHANGES",
+    meaning: "A commitment's state after each change",
     columns: &[
         column("change_timestamp", Timestamp, "When the change happened"),
         column("project_id", STRING, "The administration project"),
@@ -35,6 +37,8 @@ pub static CAPACITY_COMMITMENT_CHANGES: View = View {
     measures: &[],
     located_by: None,
     kind: Kind::Changes { action: "action" },
+    clustering: Clustering::ByKey,
     retention_days: 41,
-    permission: &Permission { name: "bigquery.capacityCommitments.list", roles: CAPACITY_READERS },
+    permission: &LIST_COMMITMENTS,
+    variants: &[Variant::BY_PROJECT],
 };

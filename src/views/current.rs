@@ -2,20 +2,24 @@
 
 use serde_json::Value;
 
-use super::{ASSIGNMENT_CHANGES, CAPACITY_COMMITMENT_CHANGES, RESERVATION_CHANGES, View};
+use super::{
+    ASSIGNMENT_CHANGES, CAPACITY_COMMITMENT_CHANGES, Column, RESERVATION_CHANGES, Type, View,
+    column,
+};
 
 /// The first column of each: a statement that would create the object.
 pub(crate) const DDL: &str = "ddl";
 
 /// A view with a row for each object whose last change is not a DELETE.
 #[derive(Debug)]
-pub struct CurrentView {
-    name: &'static str,
-    changes: &'static View,
+pub(crate) struct CurrentView {
+    pub name: &'static str,
+    pub(super) meaning: &'static str,
+    pub changes: &'static View,
     /// The columns of `changes` that follow `ddl`.
-    pub(crate) columns: &'static [&'static str],
+    copied: &'static [&'static str],
     /// A column, and a value of it that leaves the object out.
-    pub(crate) unless: Option<[&'static str; 2]>,
+    pub unless: Option<[&'static str; 2]>,
     object: &'static str,
     /// The columns that name the object within its project and region.
     path: &'static [&'static str],
@@ -23,14 +27,14 @@ pub struct CurrentView {
 }
 
 /// Every view of what exists now.
-pub static CURRENT: &[&CurrentView] = &[&RESERVATIONS, &CAPACITY_COMMITMENTS, &ASSIGNMENTS];
+pub(crate) static CURRENT: &[&CurrentView] = &[&RESERVATIONS, &CAPACITY_COMMITMENTS, &ASSIGNMENTS];
 
-/// One row for each reservation that exists.
 #[rustfmt::skip]
-pub static RESERVATIONS: CurrentView = CurrentView {
+static RESERVATIONS: CurrentView = CurrentView {
     name: "RESERVATIONS",
+    meaning: "Each reservation that exists",
     changes: &RESERVATION_CHANGES,
-    columns: &[
+    copied: &[
         "project_id", "project_number", "reservation_name", "ignore_idle_slots", "slot_capacity",
         "target_job_concurrency", "autoscale", "edition", "primary_location", "secondary_location",
         "original_primary_location", "labels", "reservation_group_path", "max_slots",
@@ -51,12 +55,12 @@ pub static RESERVATIONS: CurrentView = CurrentView {
     },
 };
 
-/// One row for each commitment that is pending or active.
 #[rustfmt::skip]
-pub static CAPACITY_COMMITMENTS: CurrentView = CurrentView {
+static CAPACITY_COMMITMENTS: CurrentView = CurrentView {
     name: "CAPACITY_COMMITMENTS",
+    meaning: "Each commitment that is pending or active",
     changes: &CAPACITY_COMMITMENT_CHANGES,
-    columns: &[
+    copied: &[
         "project_id", "project_number", "capacity_commitment_id", "commitment_plan", "state",
         "slot_count", "edition", "is_flat_rate", "renewal_plan",
     ],
@@ -69,12 +73,12 @@ pub static CAPACITY_COMMITMENTS: CurrentView = CurrentView {
     },
 };
 
-/// One row for each assignment that exists.
 #[rustfmt::skip]
-pub static ASSIGNMENTS: CurrentView = CurrentView {
+static ASSIGNMENTS: CurrentView = CurrentView {
     name: "ASSIGNMENTS",
+    meaning: "Each assignment that exists",
     changes: &ASSIGNMENT_CHANGES,
-    columns: &[
+    copied: &[
         "project_id", "project_number", "assignment_id", "reservation_name", "job_type",
         "assignee_id", "assignee_number", "assignee_type", "assignment_type", "scheduling_policy",
     ],
@@ -93,20 +97,10 @@ fn copied(row: &Value, names: &[&'static str]) -> impl Iterator<Item = (&'static
 }
 
 impl CurrentView {
-    /// Finds a view by its name or its `_BY_PROJECT` synonym, in any letter case.
-    pub fn named(name: &str) -> Option<&'static Self> {
-        let name = super::plain_name(name);
-        CURRENT.iter().copied().find(|view| view.name == name)
-    }
-
-    /// BigQuery's name for the view.
-    pub fn name(&self) -> &'static str {
-        self.name
-    }
-
-    /// The view that it is worked out from, and whose permission it needs.
-    pub fn changes(&self) -> &'static View {
-        self.changes
+    pub(super) fn columns(&self) -> impl Iterator<Item = Column> {
+        let stored = |name| self.changes.columns.iter().find(|column| column.name == name).copied();
+        let ddl = column(DDL, Type::String, "A statement that would create it");
+        [ddl].into_iter().chain(self.copied.iter().copied().filter_map(stored))
     }
 
     /// The `ddl` of a row of the archive.

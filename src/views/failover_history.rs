@@ -4,7 +4,8 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
 use super::Type::{self, Int64, Timestamp};
-use super::{Kind, LIST_RESERVATIONS, View, column};
+use super::permission::LIST_RESERVATIONS;
+use super::{Clustering, Kind, Variant, View, column};
 
 const STRING: Type = Type::String;
 
@@ -12,6 +13,7 @@ const STRING: Type = Type::String;
 #[rustfmt::skip]
 pub static FAILOVER_HISTORY: View = View {
     name: "FAILOVER_HISTORY",
+    meaning: "Each failover of a reservation",
     columns: &[
         column("project_id", STRING, "The administration project"),
         column("project_number", Int64, "That project's number"),
@@ -31,11 +33,12 @@ pub static FAILOVER_HISTORY: View = View {
     kind: Kind::Operations {
         identity: &["failover_mode"],
         state: "state",
-        stages: &["STARTED", "COMPLETED"],
-        end: "end_time",
+        stages: &[("STARTED", "start_time"), ("COMPLETED", "end_time")],
     },
+    clustering: Clustering::ByKey,
     retention_days: 180,
     permission: &LIST_RESERVATIONS,
+    variants: &[Variant::BY_PROJECT],
 };
 
 /// A row of [`FAILOVER_HISTORY`], for [`Import::add_events`](crate::Import::add_events).

@@ -19,7 +19,7 @@ pub(crate) const TIME_UNIT: &str = "time_unit";
 pub(crate) const EXTRA: &str = "extra";
 
 #[rustfmt::skip]
-static ARCHIVE_COLUMNS: [Column; 3] = [
+pub(crate) static ARCHIVE_COLUMNS: [Column; 3] = [
     column(REGION, Type::String, "The region whose view shows the row"),
     column(TIME_UNIT, Type::String, "The precision of the export that the row's time came from"),
     column(EXTRA, Type::String, "The export's other columns, as a JSON object"),
@@ -30,17 +30,18 @@ static ARCHIVE_COLUMNS: [Column; 3] = [
 pub(crate) struct Leaf {
     /// The column's name, or `column.field`.
     pub name: String,
-    /// The stored type. For a struct's own leaf it is BOOL: true, or NULL where the struct is.
+    /// The stored type. A struct's own leaf is a BOOL: true where the struct is there, false where
+    /// an export says that it is NULL, and NULL where no export has had the column.
     pub data_type: Type,
     /// Whether every row has a value.
     pub required: bool,
 }
 
-/// The leaves that make up a column.
+/// The leaves of a struct column.
 #[derive(Debug)]
-pub(crate) enum Shape {
-    Plain(usize),
-    Struct { present: usize, fields: Vec<usize> },
+pub(crate) struct Record {
+    pub present: usize,
+    pub fields: Vec<usize>,
 }
 
 /// A view's leaves: the settings, with `time_unit` last, then the steps, with the time first.
@@ -49,11 +50,9 @@ pub(crate) struct Layout {
     pub leaves: Vec<Leaf>,
     /// The leaves as Arrow fields.
     pub flat: SchemaRef,
-    /// One for each column of `archive`.
-    pub shapes: Vec<Shape>,
+    pub records: Vec<Record>,
     /// The leaves of the documented columns, in documented order.
     pub documented_leaves: Vec<usize>,
-    pub documented: SchemaRef,
     pub archive: SchemaRef,
     /// The time's leaf, which divides settings from steps.
     pub time: usize,
@@ -70,12 +69,10 @@ impl Layout {
         });
         let index = |name: &str| position(&leaves, name);
 
-        let shapes = columns().map(|column| match column.data_type {
-            Type::Struct(_) => Shape::Struct {
-                present: index(column.name),
-                fields: Vec::from_iter(leaves_of(view, column)[1..].iter().map(|f| index(&f.name))),
-            },
-            _ => Shape::Plain(index(column.name)),
+        let structs = columns().filter(|column| matches!(column.data_type, Type::Struct(_)));
+        let records = structs.map(|column| Record {
+            present: index(column.name),
+            fields: Vec::from_iter(leaves_of(view, column)[1..].iter().map(|f| index(&f.name))),
         });
         let field = |name: &str, data_type: Type| {
             let never_null = leaves[index(name)].required || matches!(data_type, Type::Array(_));
@@ -88,9 +85,8 @@ impl Layout {
 
         Self {
             flat: schema(&flat),
-            shapes: shapes.collect(),
+            records: records.collect(),
             documented_leaves: documented_leaves.map(|leaf| index(&leaf.name)).collect(),
-            documented: schema(&archive[..view.columns.len()]),
             archive: schema(&archive),
             time: index(view.time),
             leaves,

@@ -1,35 +1,52 @@
 //! What each view is: its columns, what identifies a row, its retention and its permission.
 //!
-//! The store, the import and the providers are generic over these definitions.
+//! The store, the import and the providers are generic over these definitions. A new stored view is
+//! a file here, and an entry in [`ALL`].
 
 mod assignment_changes;
 mod capacity_commitment_changes;
+mod column;
 mod current;
 mod failover_history;
+mod jobs;
+mod jobs_timeline;
 mod layout;
+mod permission;
 pub(crate) mod region;
 mod reservation_changes;
+pub(crate) mod reservations_timeline;
+mod served;
 
 use std::fmt;
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
-use datafusion::arrow::datatypes::{DataType, Field, Fields, SchemaRef, TimeUnit};
+use datafusion::arrow::datatypes::SchemaRef;
 
-pub use assignment_changes::ASSIGNMENT_CHANGES;
-pub use capacity_commitment_changes::CAPACITY_COMMITMENT_CHANGES;
-pub(crate) use current::DDL;
-pub use current::{ASSIGNMENTS, CAPACITY_COMMITMENTS, CURRENT, CurrentView, RESERVATIONS};
-pub use failover_history::{FAILOVER_HISTORY, Failover};
-pub(crate) use layout::{EXTRA, Layout, PROJECT, REGION, Shape, TIME_UNIT};
-pub use reservation_changes::{
+pub use self::assignment_changes::ASSIGNMENT_CHANGES;
+pub use self::capacity_commitment_changes::CAPACITY_COMMITMENT_CHANGES;
+pub use self::column::{Column, Type};
+pub(crate) use self::column::{arrow_fields, batch_of, column};
+pub(crate) use self::current::{CURRENT, CurrentView, DDL};
+pub use self::failover_history::{FAILOVER_HISTORY, Failover};
+pub use self::jobs::JOBS;
+pub use self::jobs_timeline::JOBS_TIMELINE;
+pub(crate) use self::layout::{ARCHIVE_COLUMNS, EXTRA, Layout, PROJECT, REGION, Record, TIME_UNIT};
+pub(crate) use self::permission::Permission;
+pub use self::reservation_changes::{
     Autoscale, Label, RESERVATION_CHANGES, ReservationChange, SchedulingPolicy,
 };
-
-use crate::error::{Error, Result, suggestion};
+pub(crate) use self::served::{Reach, Served, Variant};
+use crate::error::{Error, Result};
 
 /// Every stored view.
-pub static ALL: &[&View] =
-    &[&RESERVATION_CHANGES, &FAILOVER_HISTORY, &CAPACITY_COMMITMENT_CHANGES, &ASSIGNMENT_CHANGES];
+pub static ALL: &[&View] = &[
+    &RESERVATION_CHANGES,
+    &FAILOVER_HISTORY,
+    &CAPACITY_COMMITMENT_CHANGES,
+    &ASSIGNMENT_CHANGES,
+    &JOBS,
+    &JOBS_TIMELINE,
+];
 
 /// The most measures that any view has.
 pub(crate) const MAX_MEASURES: usize = {
@@ -45,9 +62,14 @@ pub(crate) const MAX_MEASURES: usize = {
 
 const MICROS_PER_DAY: i64 = 86_400_000_000;
 
-/// The definition of one INFORMATION_SCHEMA view.
+const LABELS: Type = Type::Array(&Type::Struct(&[("key", Type::String), ("value", Type::String)]));
+const SCHEDULING_POLICY: Type =
+    Type::Struct(&[("max_slots", Type::Int64), ("concurrency", Type::Int64)]);
+
+/// The definition of one stored view.
 pub struct View {
     name: &'static str,
+    pub(crate) meaning: &'static str,
     columns: &'static [Column],
     /// The column that names the object whose history a row belongs to.
     pub(crate) key: &'static str,
@@ -58,8 +80,12 @@ pub struct View {
     /// The column that decides a row's region, in a view that only shows one region at a time.
     pub(crate) located_by: Option<&'static str>,
     pub(crate) kind: Kind,
+    pub(crate) clustering: Clustering,
     retention_days: i64,
-    permission: &'static Permission,
+    /// What it takes to read all of a project's rows.
+    pub(crate) permission: &'static Permission,
+    /// Its forms in INFORMATION_SCHEMA.
+    pub(crate) variants: &'static [Variant],
 }
 
 /// What a view's rows record. It decides how they merge and when they expire.
@@ -74,34 +100,35 @@ pub(crate) enum Kind {
         /// Columns that tell apart two operations on one object at one time.
         identity: &'static [&'static str],
         state: &'static str,
-        /// The values of `state`, from first to last.
-        stages: &'static [&'static str],
-        /// When the last stage was reached.
-        end: &'static str,
+        /// The values of `state` from first to last, each with the column of when it was reached.
+        stages: &'static [(&'static str, &'static str)],
     },
 }
 
+/// Which rows are stored together, as a *series*.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Clustering {
+    /// Keys are few and last long. Each is a series, in time order.
+    ByKey,
+    /// Keys are many and brief. A project's rows in a region are one series, whose blocks are in
+    /// time order. Within a block, each key's rows lie together.
+    ByTime,
+}
+
 impl View {
-    /// Finds a view by its name or its `_BY_PROJECT` synonym, in any letter case.
+    /// Finds a view by any of its names, such as `JOBS_BY_USER`, in any letter case.
     pub fn named(name: &str) -> Result<&'static View> {
-        if let Some(current) = CurrentView::named(name) {
-            return Err(Error::Invalid(format!(
-                "{} is not stored: it is worked out from {}, and is only in INFORMATION_SCHEMA",
-                current.name(),
-                current.changes().name
-            )));
+        if let Some(view) = ALL.iter().find(|view| view.name.eq_ignore_ascii_case(name)) {
+            return Ok(view);
         }
-        let plain = &plain_name(name);
-        let current = CURRENT.iter().map(|view| view.name());
-        let names = || ALL.iter().map(|view| view.name).chain(current.clone());
-        let found = ALL.iter().find(|view| view.name == plain);
-        found.copied().ok_or_else(|| {
-            let mut hint = suggestion(plain, names());
-            if hint.is_empty() {
-                hint = format!("; the views are {}", Vec::from_iter(names()).join(", "));
-            }
-            Error::NotFound(format!("View {name}{hint}"))
-        })
+        match Served::named(name)? {
+            Served::Stored(view, _) => Ok(view),
+            derived => Err(Error::Invalid(format!(
+                "{} is not stored: it is worked out from {}, and is only in INFORMATION_SCHEMA",
+                derived.name(),
+                derived.source().name
+            ))),
+        }
     }
 
     /// BigQuery's name for the view.
@@ -114,12 +141,7 @@ impl View {
         self.columns
     }
 
-    /// The documented columns, as Arrow types.
-    pub fn schema(&self) -> SchemaRef {
-        Arc::clone(&self.layout().documented)
-    }
-
-    /// The documented columns, then `region`, `time_unit` and `extra`.
+    /// The documented columns, then `region`, `time_unit` and `extra`, as Arrow types.
     pub fn archive_schema(&self) -> SchemaRef {
         Arc::clone(&self.layout().archive)
     }
@@ -134,22 +156,22 @@ impl View {
         now - self.retention_days * MICROS_PER_DAY
     }
 
-    pub(crate) fn permission(&self) -> &'static Permission {
-        self.permission
+    /// The column that tells apart the series of one project and region, if there are several.
+    pub(crate) fn series_key(&self) -> Option<&'static str> {
+        (self.clustering == Clustering::ByKey).then_some(self.key)
+    }
+
+    /// Whether it is about capacity, so that its projects are administration projects.
+    pub(crate) fn is_of_capacity(&self) -> bool {
+        self.clustering == Clustering::ByKey
     }
 
     pub(crate) fn layout(&self) -> &'static Layout {
-        static LAYOUTS: LazyLock<Vec<Layout>> =
-            LazyLock::new(|| ALL.iter().map(|view| Layout::new(view)).collect());
+        static LAYOUTS: LazyLock<Vec<OnceLock<Layout>>> =
+            LazyLock::new(|| ALL.iter().map(|_| OnceLock::new()).collect());
         let position = ALL.iter().position(|view| std::ptr::eq(*view, self));
-        &LAYOUTS[position.expect("every view is listed in ALL")]
+        LAYOUTS[position.expect("every view is listed in ALL")].get_or_init(|| Layout::new(self))
     }
-}
-
-/// A view's name in capitals, less any `_BY_PROJECT`.
-fn plain_name(name: &str) -> String {
-    let upper = name.to_ascii_uppercase();
-    upper.strip_suffix("_BY_PROJECT").unwrap_or(&upper).to_owned()
 }
 
 impl fmt::Debug for View {
@@ -165,95 +187,3 @@ impl PartialEq for View {
 }
 
 impl Eq for View {}
-
-/// A documented column of a view.
-#[derive(Debug)]
-#[non_exhaustive]
-pub struct Column {
-    /// Its name.
-    pub name: &'static str,
-    /// Its GoogleSQL type.
-    pub data_type: Type,
-    /// What it means, in a line.
-    pub meaning: &'static str,
-}
-
-const fn column(name: &'static str, data_type: Type, meaning: &'static str) -> Column {
-    Column { name, data_type, meaning }
-}
-
-/// The GoogleSQL type of a column.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Type {
-    /// BOOL.
-    Bool,
-    /// INT64.
-    Int64,
-    /// STRING, as Arrow's `Utf8View`.
-    String,
-    /// TIMESTAMP, as microseconds in UTC.
-    Timestamp,
-    /// ARRAY, which is never NULL.
-    Array(&'static Type),
-    /// STRUCT, whose fields are NULL where it is.
-    Struct(&'static [(&'static str, Type)]),
-}
-
-impl Type {
-    /// The Arrow type that holds it.
-    pub fn to_arrow(self) -> DataType {
-        match self {
-            Self::Bool => DataType::Boolean,
-            Self::Int64 => DataType::Int64,
-            Self::String => DataType::Utf8View,
-            Self::Timestamp => DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into())),
-            Self::Array(element) => DataType::new_list(element.to_arrow(), true),
-            Self::Struct(fields) => DataType::Struct(arrow_fields(fields)),
-        }
-    }
-}
-
-pub(crate) fn arrow_fields(fields: &[(&str, Type)]) -> Fields {
-    let field = |(name, kind): &(&str, Type)| Field::new(*name, kind.to_arrow(), true);
-    fields.iter().map(field).collect()
-}
-
-impl fmt::Display for Type {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Bool => f.write_str("BOOL"),
-            Self::Int64 => f.write_str("INT64"),
-            Self::String => f.write_str("STRING"),
-            Self::Timestamp => f.write_str("TIMESTAMP"),
-            Self::Array(element) => write!(f, "ARRAY<{element}>"),
-            Self::Struct(fields) => {
-                let fields = fields.iter().map(|(name, kind)| format!("{name} {kind}"));
-                write!(f, "STRUCT<{}>", Vec::from_iter(fields).join(", "))
-            }
-        }
-    }
-}
-
-/// An IAM permission, and the predefined roles that hold it.
-#[derive(Debug)]
-pub(crate) struct Permission {
-    pub name: &'static str,
-    pub roles: &'static [&'static str],
-}
-
-static LIST_RESERVATIONS: Permission =
-    Permission { name: "bigquery.reservations.list", roles: CAPACITY_READERS };
-
-/// The roles that may list reservations, commitments and assignments.
-const CAPACITY_READERS: &[&str] = &[
-    "roles/bigquery.admin",
-    "roles/bigquery.studioAdmin",
-    "roles/bigquery.resourceAdmin",
-    "roles/bigquery.resourceEditor",
-    "roles/bigquery.resourceViewer",
-    "roles/bigquery.user",
-    "roles/owner",
-    "roles/editor",
-    "roles/viewer",
-];

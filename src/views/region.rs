@@ -32,3 +32,11 @@ pub(crate) fn parse(text: &str) -> Result<String, String> {
     }
     Ok(name.to_owned())
 }
+
+/// How the job views name a reservation. Only the multi-regions are in capitals.
+pub(crate) fn reservation_id(project: &str, region: &str, name: &str) -> String {
+    match region {
+        "us" | "eu" => format!("{project}:{}.{name}", region.to_ascii_uppercase()),
+        _ => format!("{project}:{region}.{name}"),
+    }
+}

@@ -4,17 +4,17 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
 use super::Type::{self, Array, Bool, Int64, Struct, Timestamp};
-use super::{Kind, LIST_RESERVATIONS, View, column};
+use super::permission::LIST_RESERVATIONS;
+use super::{Clustering, Kind, LABELS, SCHEDULING_POLICY, Variant, View, column};
 
 const STRING: Type = Type::String;
-const AUTOSCALE: Type = Struct(&[("current_slots", Int64), ("max_slots", Int64)]);
-const LABELS: Type = Array(&Struct(&[("key", STRING), ("value", STRING)]));
-const POLICY: Type = Struct(&[("max_slots", Int64), ("concurrency", Int64)]);
+pub(super) const AUTOSCALE: Type = Struct(&[("current_slots", Int64), ("max_slots", Int64)]);
 
 /// One row for each change to a reservation, the autoscaler's steps included.
 #[rustfmt::skip]
 pub static RESERVATION_CHANGES: View = View {
     name: "RESERVATION_CHANGES",
+    meaning: "A reservation's state after each change",
     columns: &[
         column("change_timestamp", Timestamp, "When the change happened"),
         column("project_id", STRING, "The administration project"),
@@ -34,15 +34,17 @@ pub static RESERVATION_CHANGES: View = View {
         column("reservation_group_path", Array(&STRING), "Its groups, from the root to its parent"),
         column("max_slots", Int64, "The cap on baseline, idle and autoscaled slots together"),
         column("scaling_mode", STRING, "AUTOSCALE_ONLY, IDLE_SLOTS_ONLY or ALL_SLOTS"),
-        column("scheduling_policy", POLICY, "Default caps for each project that uses it"),
+        column("scheduling_policy", SCHEDULING_POLICY, "Default caps for each project that uses it"),
     ],
     key: "reservation_name",
     time: "change_timestamp",
     measures: &["autoscale.current_slots"],
     located_by: None,
     kind: Kind::Changes { action: "action" },
+    clustering: Clustering::ByKey,
     retention_days: 41,
     permission: &LIST_RESERVATIONS,
+    variants: &[Variant::BY_PROJECT],
 };
 
 /// A row of [`RESERVATION_CHANGES`], for [`Import::add_events`](crate::Import::add_events).

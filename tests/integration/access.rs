@@ -97,7 +97,11 @@ async fn nothing_shows_or_names_a_project_that_is_not_permitted() {
     );
 
     let refusal = async |project| {
-        catalog.view(Some(project), Some("us"), &RESERVATION_CHANGES).await.unwrap_err().to_string()
+        catalog
+            .table(Some(project), Some("us"), "RESERVATION_CHANGES")
+            .await
+            .unwrap_err()
+            .to_string()
     };
     assert_eq!(refusal("secret").await, refusal("absent").await);
     let table = context.read_table(catalog.archive(&RESERVATION_CHANGES)).unwrap();

@@ -129,12 +129,12 @@ fn the_documented_query_on_changes_runs_on_an_export_with_no_store() {
 #[test]
 fn the_archive_in_any_format_imports_again_with_nothing_lost() {
     let folder = Folder::new();
-    folder.ok("generate --rows 300", &[]);
+    folder.ok("generate --rows 300 --job-seconds 200", &[]);
     let odd = json!({"user_email": "=cmd|'/c x'!A0", "edition": "'+a,\"b\"\nc", "new": [1.5], "autoscale": {}, "labels": [{"key": "", "value": null}]});
     folder.write("odd.json", with(change("-r", "PAUSE", "2026-01-01 00:00:00"), odd).to_string());
     folder.ok("import odd.json --region eu", &[]);
-    for view in ["reservation_changes", "failover_history"] {
-        let all = format!("SELECT * FROM slotlog.{view}");
+    for view in slotlog::views::ALL {
+        let all = format!("SELECT * FROM slotlog.{view:?}");
         let original = folder.ok("sql --format jsonl", &[&all]);
         for format in ["csv", "json", "jsonl", "parquet", "arrow"] {
             let exported = folder.ok("sql --format", &[format, &all]).stdout;

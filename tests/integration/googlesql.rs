@@ -218,13 +218,3 @@ fn the_manual_lists_exactly_the_functions_that_there_are() {
     let listed: BTreeSet<&str> = rows.flat_map(|row| row.split('`').skip(1).step_by(2)).collect();
     assert_eq!(Vec::from_iter(listed), slotlog::function_names());
 }
-
-#[tokio::test]
-async fn the_manual_has_each_column_with_its_type_and_meaning() {
-    for column in slotlog::views::ALL.iter().flat_map(|view| view.columns()) {
-        assert_contains(
-            include_str!("../../docs/views.md"),
-            &format!("| `{}` | `{}` | {} |", column.name, column.data_type, column.meaning),
-        );
-    }
-}

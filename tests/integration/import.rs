@@ -179,6 +179,7 @@ async fn a_damaged_or_ambiguous_file_is_refused_with_its_cause() {
 ("ddl,project_id,reservation_name,slot_capacity\nx,p,r,1".into(), "export RESERVATION_CHANGES instead"),
 ("ddl,project_id,reservation_name,assignment_id\nx,p,r,1".into(), "export ASSIGNMENT_CHANGES instead"),
 ("change_timestamp,project_id,capacity_commitment_id,action\n2026-01-01 00:00:00,p,1.29541E+19,CREATE".into(), "export it as text"),
+        ("period_start,project_id,reservation_id,slots_assigned\n1,p,r,1".into(), "export RESERVATION_CHANGES instead"),
         (parquet()[..300].into(), "damaged or cut short"),
         (format!("{{\"a\": \"{}\"}}", "x".repeat(17 << 20)).into(), "limit of 16 MiB"),
     ];

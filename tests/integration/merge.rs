@@ -6,8 +6,9 @@ use chrono::DateTime;
 use rand::prelude::*;
 use serde_json::{Value, json};
 use slotlog::Store;
+use slotlog::views::{self, Type, View};
 
-use crate::support::{archive, change, failover, import, store_of, with};
+use crate::support::{archive, change, failover, import, store_of, time_and_key, with};
 
 const SECOND: i64 = 1_000_000;
 const EPOCH: i64 = 1_770_000_000 * SECOND;
@@ -17,7 +18,7 @@ struct Row {
     name: String,
     time: i64,
     action: String,
-    /// `slot_capacity` and `autoscale.current_slots`.
+    /// Those of [`numbers`].
     values: [Option<i64>; 2],
 }
 
@@ -26,11 +27,28 @@ impl Row {
         (self.name.clone(), self.action.clone(), self.time / SECOND)
     }
 
-    fn to_json(&self) -> Value {
-        let time = DateTime::from_timestamp_micros(self.time).unwrap().to_rfc3339();
-        let values = json!({"slot_capacity": self.values[0], "current_slots": self.values[1]});
-        with(change(&self.name, &self.action, &time), values)
+    fn to_json(&self, view: &View) -> Value {
+        let ([time, key], [first, second]) = (time_and_key(view), numbers(view));
+        json!({
+            "project_id": "p", key: self.name, "action": self.action, time: stamp(self.time),
+            first: self.values[0], second: self.values[1],
+        })
     }
+}
+
+fn stamp(micros: i64) -> String {
+    DateTime::from_timestamp_micros(micros).unwrap().to_rfc3339()
+}
+
+fn has(view: &View, name: &str) -> bool {
+    view.columns().iter().any(|column| column.name == name)
+}
+
+/// Two of a change view's numbers, in the order of its columns.
+fn numbers(view: &View) -> [&'static str; 2] {
+    let mut numbers = view.columns().iter().filter(|column| column.data_type == Type::Int64);
+    let (first, second) = (numbers.next().unwrap().name, numbers.next().unwrap().name);
+    [first, if has(view, "autoscale") { "autoscale.current_slots" } else { second }]
 }
 
 /// Events with values of their own, in bursts that share seconds, milliseconds and microseconds.
@@ -68,9 +86,11 @@ fn export(history: &[Row], random: &mut StdRng) -> Vec<Row> {
 }
 
 /// The store's rows, in the order that it keeps them.
-async fn stored(store: &Store) -> Vec<Row> {
-    let sql = "SELECT reservation_name, CAST(change_timestamp AS BIGINT), action, slot_capacity, \
-               autoscale['current_slots'] FROM slotlog.reservation_changes";
+async fn stored(store: &Store, view: &View) -> Vec<Row> {
+    let ([time, key], [first, second]) = (time_and_key(view), numbers(view));
+    let sql = &format!(
+        "SELECT {key}, CAST({time} AS BIGINT), action, {first}, {second} FROM slotlog.{view:?}"
+    );
     let row = |line: String| {
         let cells = Vec::from_iter(line.split('|'));
         let values = [cells[3].parse().ok(), cells[4].parse().ok()];
@@ -110,7 +130,8 @@ fn assert_ties_in_order(rows: &[Row]) {
 
 #[tokio::test]
 async fn any_exports_in_any_order_hold_each_event_once() {
-    for seed in 0..150 {
+    let views = views::ALL.iter().filter(|view| has(view, "action"));
+    for (seed, view) in (0..150).zip(views.cycle()) {
         let mut random = StdRng::seed_from_u64(seed);
         let history = history(&mut random);
         let exports = Vec::from_iter((0..4).map(|_| export(&history, &mut random)));
@@ -119,14 +140,15 @@ async fn any_exports_in_any_order_hold_each_event_once() {
         order.shuffle(&mut random);
         let mut new_rows = 0;
         for file in order {
-            let counts = import(&store, &Vec::from_iter(exports[file].iter().map(Row::to_json)))
-                .await[0]
-                .rows;
+            let counts =
+                import(&store, &Vec::from_iter(exports[file].iter().map(|row| row.to_json(view))))
+                    .await[0]
+                    .rows;
             assert_eq!(counts.new + counts.updated + counts.known, exports[file].len() as u64);
             new_rows += counts.new;
         }
 
-        let rows = stored(&store).await;
+        let rows = stored(&store, view).await;
         assert_eq!(rows.len() as u64, new_rows, "seed {seed}");
         assert_ties_in_order(&rows);
         let exports = Vec::from_iter(exports.iter().map(|export| grouped(export)));
@@ -149,6 +171,54 @@ async fn any_exports_in_any_order_hold_each_event_once() {
                 }
             }
         }
+    }
+}
+
+#[tokio::test]
+async fn any_exports_in_any_order_leave_each_operation_once_at_its_furthest() {
+    let views = views::ALL.iter().filter(|view| !has(view, "action") && has(view, "state"));
+    for (seed, view) in (0..60).zip(views.cycle()) {
+        let (random, [time, key]) = (&mut StdRng::seed_from_u64(seed), time_and_key(view));
+        let stages = match has(view, "job_id") {
+            true => &["PENDING", "RUNNING", "DONE"][..],
+            false => &["STARTED", "COMPLETED"],
+        };
+        let store = Store::in_memory().with_block_rows(random.random_range(1..8));
+        // For each name and second: the furthest stage, the finest unit, and whether it has a number.
+        let (mut expected, mut new_rows) = (BTreeMap::new(), 0);
+        for _ in 0..4 {
+            let (unit, has_number) =
+                (*[SECOND, 1000, 1].choose(random).unwrap(), random.random::<bool>());
+            let mut rows = Vec::new();
+            for _ in 0..20 {
+                let (name, second) = (random.random_range(0..4), random.random_range(0..8));
+                let stage = random.random_range(0..stages.len());
+                let best = expected.entry((name, second)).or_insert((stage, unit, has_number));
+                *best = (best.0.max(stage), best.1.min(unit), best.2 || has_number);
+                rows.push(json!({
+                    "project_id": "p", key: format!("n{name}"), "state": stages[stage],
+                    time: stamp((EPOCH + second * SECOND + 123_456 + name) / unit * unit),
+                    "project_number": has_number.then_some(name),
+                }));
+            }
+            let counts = import(&store, &rows).await[0].rows;
+            assert_eq!(counts.new + counts.updated + counts.known, 20);
+            new_rows += counts.new;
+        }
+        let expected = expected.into_iter().map(|((name, second), (stage, unit, has_number))| {
+            let number = if has_number { name.to_string() } else { "NULL".to_owned() };
+            let time = (EPOCH + second * SECOND + 123_456 + name) / unit * unit;
+            format!("n{name}|{time}|{}|{number}", stages[stage])
+        });
+        let sql = format!(
+            "SELECT {key}, CAST({time} AS BIGINT), state, project_number FROM slotlog.{view:?} ORDER BY 1, 2"
+        );
+        let expected = Vec::from_iter(expected);
+        assert_eq!(
+            (new_rows as usize, archive(&store, &sql).await),
+            (expected.len(), expected),
+            "seed {seed}"
+        );
     }
 }
 

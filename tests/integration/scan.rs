@@ -6,10 +6,10 @@ use datafusion::arrow::array::RecordBatch;
 use datafusion::datasource::MemTable;
 use datafusion::prelude::{SessionConfig, SessionContext};
 use rand::prelude::*;
-use slotlog::views::RESERVATION_CHANGES;
+use slotlog::views::{self, RESERVATION_CHANGES, Type};
 use slotlog::{Catalog, Generator, Import, Retention, Store};
 
-use crate::support::{assert_contains, host, query, time};
+use crate::support::{assert_contains, host, query, time, time_and_key};
 
 fn generator(rows: u64, seed: u64) -> Generator {
     Generator::new(rows)
@@ -189,10 +189,85 @@ async fn random_queries_give_the_rows_of_a_plain_table() {
     assert!(rows_compared > 10_000, "the queries are too selective: {rows_compared}");
 }
 
+#[tokio::test(flavor = "multi_thread")]
+async fn every_view_gives_the_rows_of_a_plain_table() {
+    for (seed, &view) in (0..).zip(views::ALL) {
+        let random = &mut StdRng::seed_from_u64(seed);
+        let history = generator(300, seed).with_reservations(40).with_job_seconds(1500);
+        let batches = Vec::from_iter(history.with_days(90).batches(view).unwrap());
+        let store = Store::in_memory().with_block_rows(32);
+        let halves = Vec::from_iter(
+            batches.iter().map(|own| own.slice(own.num_rows() / 2, own.num_rows() / 3)),
+        );
+        for rows in [halves, batches.clone()] {
+            Import::new(&store).add_batches(rows).await.unwrap().commit().await.unwrap();
+        }
+        let context = SessionContext::new_with_config(SessionConfig::new().with_batch_size(50));
+        Catalog::new(&store).register(&context).unwrap();
+        let plain = MemTable::try_new(view.archive_schema(), vec![batches]).unwrap();
+        context.register_table("plain", Arc::new(plain)).unwrap();
+
+        let [time, key] = time_and_key(view);
+        let mut samples = Vec::new();
+        for column in view
+            .columns()
+            .iter()
+            .filter(|own| !matches!(own.data_type, Type::Array(_) | Type::Struct(_)))
+        {
+            let sql = format!(
+                "SELECT DISTINCT {0} FROM plain WHERE {0} IS NOT NULL ORDER BY 1",
+                column.name
+            );
+            samples.push((column.name, query(&context, &sql).await));
+        }
+        samples.retain(|(_, values)| !values.is_empty());
+        let comparison = |random: &mut StdRng, wanted: Option<&str>| {
+            let found = samples.iter().find(|(name, _)| Some(*name) == wanted);
+            let (name, values) = found.or(samples.choose(random)).unwrap();
+            let operator = ["=", "<", "<=", ">", ">=", "<>"].choose(random).unwrap();
+            format!("{name} {operator} '{}'", values.choose(random).unwrap())
+        };
+        let order = format!("{time}, {key}, project_id");
+        for round in 0..36 {
+            let first = *[Some(time), Some(time), Some(key), None].choose(random).unwrap();
+            let mut filter = comparison(random, first);
+            if random.random() {
+                filter += &format!(
+                    " {} {}",
+                    ["AND", "OR"].choose(random).unwrap(),
+                    comparison(random, None)
+                );
+            }
+            let (other, from) =
+                (samples.choose(random).unwrap().0, format!("FROM $t WHERE {filter}"));
+            let sql = match round % 6 {
+                0 => format!("SELECT * {from} ORDER BY {order}"),
+                1 => format!("SELECT {time} {from} ORDER BY 1 DESC LIMIT 5"),
+                2 => format!(
+                    "SELECT {other}, date_trunc('day', {time}), count(*), min({time}) {from} GROUP BY 1, 2 ORDER BY 1, 2"
+                ),
+                3 => format!("SELECT {key}, max({time}) {from} GROUP BY 1 ORDER BY 1"),
+                4 => format!(
+                    "SELECT lag({time}) OVER (PARTITION BY {key}, project_id, region ORDER BY {time}) {from} ORDER BY 1"
+                ),
+                _ => format!("SELECT count(*) FROM (SELECT {time} {from} LIMIT 40)"),
+            };
+            let ours = query(&context, &sql.replace("$t", &format!("slotlog.{view:?}"))).await;
+            assert_eq!(ours, query(&context, &sql.replace("$t", "plain")).await, "{view:?}: {sql}");
+        }
+    }
+}
+
 /// A store of 60,000 rows that nothing has read yet.
 pub(crate) async fn unread_store() -> Store {
     let store = Store::in_memory().with_block_rows(512);
-    generator(60_000, 1).add_to(Import::new(&store)).await.unwrap().commit().await.unwrap();
+    Import::new(&store)
+        .add_batches(generator(60_000, 1).batches(&RESERVATION_CHANGES).unwrap())
+        .await
+        .unwrap()
+        .commit()
+        .await
+        .unwrap();
     store
 }
 

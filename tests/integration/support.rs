@@ -7,10 +7,24 @@ use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
 use datafusion::prelude::SessionContext;
 use serde_json::{Value, json};
+use slotlog::views::{Type, View};
 use slotlog::{Catalog, Import, Imported, Session, Store};
 
 pub(crate) fn time(text: &str) -> DateTime<Utc> {
     text.parse().unwrap()
+}
+
+/// The names of a view's time and key, which are told by never being NULL.
+pub(crate) fn time_and_key(view: &View) -> [&'static str; 2] {
+    let schema = view.archive_schema();
+    [Type::Timestamp, Type::String].map(|wanted| {
+        let mut columns = view.columns().iter().zip(schema.fields()).filter(|(column, field)| {
+            column.data_type == wanted
+                && !field.is_nullable()
+                && !["project_id", "action"].contains(&column.name)
+        });
+        columns.next().unwrap().0.name
+    })
 }
 
 /// A change in project `p`.

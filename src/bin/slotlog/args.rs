@@ -59,11 +59,11 @@ pub(crate) struct Options {
     /// Refuse to read any other region, as BigQuery does
     #[arg(long, global = true, value_name = "REGION")]
     pub location: Option<String>,
-    /// A project's IAM policy, in JSON; with any, a project that has none is denied
+    /// The IAM policy of a project or of `organization`, in JSON; with any, all else is denied
     #[arg(long, global = true, value_name = "PROJECT=FILE", value_parser = policy, requires = "principal")]
     pub policy: Vec<(String, PathBuf)>,
     /// Who is asking, such as user:EMAIL
-    #[arg(long, global = true, value_parser = Access::new, requires = "policy")]
+    #[arg(long, global = true, value_parser = Access::new)]
     pub principal: Option<Access>,
     /// How to write results [default: table]
     #[arg(long, global = true)]
@@ -137,6 +137,9 @@ pub(crate) struct GenerateArgs {
     /// How many reservations [default: more for more rows]
     #[arg(long)]
     pub reservations: Option<u64>,
+    /// About how many rows of JOBS_TIMELINE [default: as many as --rows, up to 100000]
+    #[arg(long, value_name = "ROWS")]
+    pub job_seconds: Option<u64>,
     /// Write one view to this file, or - for standard output, in --format or as its name ends
     #[arg(long, short, value_name = "FILE")]
     pub output: Option<PathBuf>,
@@ -228,13 +231,17 @@ impl Options {
         }
         if let Some(mut access) = self.principal.clone() {
             for (project, file) in &self.policy {
-                access = access.with_policy(
-                    project,
-                    Policy::from_json(&read_text(file)?)
-                        .with_context(|| file.display().to_string())?,
-                );
+                let policy = Policy::from_json(&read_text(file)?)
+                    .with_context(|| file.display().to_string())?;
+                access = match project == "organization" || project.starts_with("organizations/") {
+                    true => access.with_organization_policy(policy),
+                    false => access.with_policy(project, policy),
+                };
             }
-            catalog = catalog.with_access(access);
+            catalog = match self.policy.is_empty() {
+                true => catalog.with_caller(access.principal()),
+                false => catalog.with_access(access),
+            };
         }
         Ok(catalog)
     }

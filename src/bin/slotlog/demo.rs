@@ -9,10 +9,12 @@ const ROWS: u64 = 20_000;
 const PROJECT: &str = "admin-project";
 
 /// Each begins with its question, as a comment.
-const QUERIES: [&str; 4] = [
+const QUERIES: [&str; 6] = [
     include_str!("../../../sql/current_state.sql"),
     include_str!("../../../sql/who_changed_what.sql"),
     include_str!("../../../sql/autoscale_slot_hours.sql"),
+    include_str!("../../../sql/idle_capacity.sql"),
+    include_str!("../../../sql/chargeback.sql"),
     include_str!("../../../sql/failover_durations.sql"),
 ];
 
@@ -36,7 +38,7 @@ pub(crate) async fn run(options: &Options) -> anyhow::Result<()> {
             .commit()
             .await?;
         say(format!(
-            "Made up a year of history: {ROWS} changes to reservations, and their failovers."
+            "Made up a year of history: {ROWS} changes to reservations, with commitments, assignments, failovers and recent jobs."
         ));
     }
 

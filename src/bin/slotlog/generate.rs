@@ -17,6 +17,9 @@ pub(crate) async fn run(options: &Options, args: &GenerateArgs) -> anyhow::Resul
     if let Some(reservations) = args.reservations {
         generator = generator.with_reservations(reservations);
     }
+    if let Some(job_seconds) = args.job_seconds {
+        generator = generator.with_job_seconds(job_seconds);
+    }
     let view = args.view.unwrap_or(&RESERVATION_CHANGES);
     let batches = generator.batches(view).map_err(wrong_call)?;
     let Some(path) = &args.output else {

@@ -36,16 +36,16 @@ fn listed(filter: &Expr, column: &str) -> Option<BTreeSet<String>> {
 
 /// A range of microseconds that includes both ends.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(in crate::provider) struct Window {
+pub(crate) struct Window {
     pub first: i64,
     pub last: i64,
 }
 
 impl Window {
-    pub(in crate::provider) const ALL: Self = Self { first: i64::MIN, last: i64::MAX };
+    pub(crate) const ALL: Self = Self { first: i64::MIN, last: i64::MAX };
 
     /// The times that pass `filter`, if all that it does is compare `column` with a constant.
-    pub(super) fn of(filter: &Expr, column: &str) -> Option<Self> {
+    pub(crate) fn of(filter: &Expr, column: &str) -> Option<Self> {
         let Expr::BinaryExpr(BinaryExpr { left, op, right }) = filter else {
             return None;
         };
@@ -66,7 +66,7 @@ impl Window {
         })
     }
 
-    pub(in crate::provider) fn and(self, other: Self) -> Self {
+    pub(crate) fn and(self, other: Self) -> Self {
         Self { first: self.first.max(other.first), last: self.last.min(other.last) }
     }
 

@@ -13,6 +13,7 @@ mod columns;
 mod compile;
 mod ends;
 mod exec;
+mod history;
 mod metrics;
 mod order;
 mod pending;
@@ -36,15 +37,19 @@ use datafusion::logical_expr::Expr;
 use datafusion::logical_expr::utils::split_conjunction;
 
 pub(super) use self::aggregate::{AggregateCall, Aggregation};
-pub(super) use self::bounds::{Window, literals};
+pub(crate) use self::bounds::Window;
+pub(super) use self::bounds::literals;
 pub(super) use self::columns::Columns;
+pub(crate) use self::columns::is_of_row;
 pub(super) use self::compile::can_compile;
 pub(super) use self::ends::Ends;
 pub(super) use self::exec::ScanExec;
+pub(crate) use self::history::{History, Runs};
 pub(super) use self::pipeline::Pipeline;
 use self::runs::RunBatch;
 use self::selection::RowFilter;
 pub(super) use self::value::Value;
+pub(crate) use self::value::{passed, record_batch};
 use super::Statement;
 use crate::store::{BlockRef, ScopeEntry, Series};
 use crate::views::{Kind, PROJECT, REGION, View};
@@ -114,8 +119,9 @@ impl Scan {
     ) -> Result<Self> {
         let view = columns.view;
         let layout = view.layout();
-        let series_leaves =
-            BTreeSet::from([PROJECT, REGION, view.key].map(|name| layout.leaf(name)));
+        let series_leaves = BTreeSet::from_iter(
+            [PROJECT, REGION].into_iter().chain(view.series_key()).map(|name| layout.leaf(name)),
+        );
         let mut window = Window { last: visible.as_of.unwrap_or(i64::MAX), ..Window::ALL };
         let (mut series_filters, mut run_filters, mut row_filters) =
             (Vec::new(), Vec::new(), Vec::new());
@@ -134,7 +140,8 @@ impl Scan {
             }
         }
 
-        let (names, regions) = (literals(filters, view.key), literals(filters, REGION));
+        let names = view.series_key().and_then(|key| literals(filters, key));
+        let regions = literals(filters, REGION);
         let in_scope = |scope: &ScopeEntry| visible.includes(&scope.project, &scope.region);
         let wanted = |scope: &ScopeEntry| {
             in_scope(scope)

@@ -30,6 +30,11 @@ impl Scan {
         [self.view.key, PROJECT, REGION].map(|name| self.view.layout().leaf(name))
     }
 
+    /// Whether each object's rows are a series, and in time order.
+    pub(super) fn is_sorted(&self) -> bool {
+        self.view.series_key().is_some()
+    }
+
     /// The key of each series that is read, in order.
     pub(in crate::provider) fn series_keys(&self) -> Vec<[&str; 3]> {
         let series = self.parts.chunk_by(|a, b| a.series == b.series);
@@ -82,6 +87,9 @@ impl Scan {
         schema: &SchemaRef,
         reversed: bool,
     ) -> Result<EquivalenceProperties> {
+        if !self.is_sorted() {
+            return Ok(EquivalenceProperties::new(Arc::clone(schema)));
+        }
         let column = |leaf: usize| -> Option<Arc<dyn PhysicalExpr>> {
             let index = outputs.iter().position(|output| output.as_slot() == Some(leaf))?;
             Some(Arc::new(Column::new(schema.field(index).name(), index)))

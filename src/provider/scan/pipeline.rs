@@ -64,6 +64,12 @@ impl Pipeline {
         }
     }
 
+    /// Rows that are never made into batches, in partitions that cut no series.
+    pub(super) fn of_whole_series(scan: Scan, outputs: Vec<Value>) -> Self {
+        let partitions = scan.partitions(true);
+        Self { partitions, ..Self::new(scan, outputs, Schema::empty().into(), None) }
+    }
+
     /// The last row of each series. Among rows of one time, that is the store's last.
     pub(in crate::provider) fn of_last_rows(
         scan: Scan,
@@ -85,12 +91,12 @@ impl Pipeline {
 
     /// Whether `expr` is the column by which each series is sorted.
     pub(in crate::provider) fn is_time(&self, expr: &PhysicalExprRef) -> bool {
-        self.inputs().slot(expr) == Some(self.scan.view.layout().time)
+        self.scan.is_sorted() && self.inputs().slot(expr) == Some(self.scan.view.layout().time)
     }
 
     /// The place of a column in the key of a series.
     pub(in crate::provider) fn key_level(&self, expr: &PhysicalExprRef) -> Option<usize> {
-        let slot = self.inputs().slot(expr)?;
+        let slot = self.inputs().slot(expr).filter(|_| self.scan.is_sorted())?;
         self.scan.series_leaves().iter().position(|&leaf| leaf == slot)
     }
 
@@ -144,9 +150,10 @@ impl Pipeline {
         }
         let (mut values, mut fields) = (self.outputs.clone(), self.schema.fields().to_vec());
         let expr = Arc::clone(expr).transform_down(|part| {
-            let takes_time = part.children().into_iter().any(|child| self.is_time(child));
-            let value = takes_time.then(|| self.inputs().compile(&part)).transpose()?;
             let time = self.scan.view.layout().time;
+            let takes_time =
+                part.children().into_iter().any(|child| self.inputs().slot(child) == Some(time));
+            let value = takes_time.then(|| self.inputs().compile(&part)).transpose()?;
             let Some(split) = value.and_then(|value| Split::of(&value, time, self.free_slot))
             else {
                 return Ok(Transformed::no(part));

@@ -191,7 +191,7 @@ impl Reader {
             self.window = self.window.and(cutoff.estimate(&runs, self.window));
         }
         let mut window = self.window;
-        if self.limit < usize::MAX && self.all_pass() {
+        if self.limit < usize::MAX && self.all_pass() && self.scan.is_sorted() {
             let first = Ends { newest: self.reversed, count: self.limit, of_each_series: false };
             window = window.and(Cutoff::new(first).estimate(&runs, window));
         }
@@ -209,9 +209,8 @@ impl Reader {
         settings: &Arc<[ArrayRef]>,
     ) -> Result<()> {
         let time = self.scan.view.layout().time;
-        let (first, last) = (&runs[0], &runs[runs.len() - 1]);
-        let span = first.rows.start..last.rows.end;
-        let is_cut = !self.window.covers(first.first_time, last.last_time)
+        let span = runs[0].rows.start..runs[runs.len() - 1].rows.end;
+        let is_cut = !runs.iter().all(|run| self.window.covers(run.first_time, run.last_time))
             || self.cutoff.is_some()
             || self.times.is_some();
         let mut leaves = self.steps.clone();
@@ -242,11 +241,10 @@ impl Reader {
     /// Leaves the rows whose times are wanted. `times` begin at row `first_row` of the segment.
     fn cut(&mut self, runs: &mut Vec<Run>, times: &[i64], first_row: usize) {
         let keep = |runs: &mut Vec<Run>, window: Window| {
-            let inside = between(times, window.first, window.last);
-            runs.retain_mut(|run| {
-                let rows = &mut run.rows;
-                *rows =
-                    rows.start.max(first_row + inside.start)..rows.end.min(first_row + inside.end);
+            runs.retain_mut(|Run { rows, .. }| {
+                let own = &times[rows.start - first_row..rows.end - first_row];
+                let inside = between(own, window.first, window.last);
+                *rows = rows.start + inside.start..rows.start + inside.end;
                 rows.start < rows.end
             });
         };

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, ArrayRef, RecordBatch, RecordBatchOptions, StructArray};
-use datafusion::arrow::buffer::BooleanBuffer;
+use datafusion::arrow::buffer::{BooleanBuffer, NullBuffer};
 use datafusion::arrow::compute::prep_null_mask_filter;
 use datafusion::arrow::datatypes::{Fields, SchemaRef};
 use datafusion::common::cast::as_boolean_array;
@@ -126,7 +126,8 @@ impl Value {
             Self::Setting(slot) => RunBatch::slot(&batch.settings, *slot),
             Self::Step(slot) => RunBatch::slot(&batch.steps, *slot),
             Self::Struct { present, fields, .. } => {
-                let nulls = input(&Self::Setting(*present))?.logical_nulls();
+                let nulls = NullBuffer::new(passed(&input(&Self::Setting(*present))?)?);
+                let nulls = Some(nulls).filter(|nulls| nulls.null_count() > 0);
                 Ok(Arc::new(StructArray::try_new(fields.clone(), inputs, nulls)?))
             }
             Self::Formula(formula) => formula.evaluate(inputs, length),
@@ -135,7 +136,7 @@ impl Value {
 }
 
 /// A batch that may have rows but no columns.
-pub(in crate::provider) fn record_batch(
+pub(crate) fn record_batch(
     schema: &SchemaRef,
     columns: Vec<ArrayRef>,
     rows: usize,
@@ -145,7 +146,7 @@ pub(in crate::provider) fn record_batch(
 }
 
 /// Where a filter's result is true, rather than false or NULL.
-pub(super) fn passed(result: &ArrayRef) -> Result<BooleanBuffer> {
+pub(crate) fn passed(result: &ArrayRef) -> Result<BooleanBuffer> {
     if result.data_type().is_null() {
         return Ok(BooleanBuffer::new_unset(result.len()));
     }

@@ -6,16 +6,14 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use datafusion::catalog::{CatalogProvider, CatalogProviderList, SchemaProvider, TableProvider};
 use datafusion::error::Result as DataFusionResult;
-use datafusion::execution::{SessionState, SessionStateBuilder};
+use datafusion::execution::SessionStateBuilder;
 use datafusion::logical_expr::TableType;
 use datafusion::prelude::SessionContext;
 
-use super::{Catalog, with_rules};
+use super::names::{ARCHIVE_SCHEMA, archive_names};
 use crate::error::{Error, Result};
-use crate::views::{self, CurrentView, View, region};
-
-/// The name of the schema that holds the archive.
-pub(crate) const ARCHIVE_SCHEMA: &str = "slotlog";
+use crate::provider::{Catalog, with_rules};
+use crate::views::{Served, region};
 
 impl Catalog {
     /// Adds the views to `context`, leaving its own tables and settings as they are.
@@ -59,10 +57,6 @@ impl Catalog {
         let engine = with_rules(SessionStateBuilder::new_from_existing(context.state()));
         *context.state_ref().write() = engine.with_session_id(context.session_id()).build();
         Ok(())
-    }
-
-    pub(crate) fn cache_within(&self, engine: &SessionState) {
-        self.store.cache_within(&engine.runtime_env().memory_pool);
     }
 }
 
@@ -133,22 +127,18 @@ struct Schema {
 #[async_trait]
 impl SchemaProvider for Schema {
     fn table_names(&self) -> Vec<String> {
-        let current =
-            views::CURRENT.iter().filter(|_| self.place.is_some()).map(|view| view.name());
-        views::ALL
-            .iter()
-            .map(|view| view.name())
-            .chain(current)
-            .map(str::to_ascii_lowercase)
-            .collect()
+        match self.place {
+            Some(_) => Served::all().map(|view| view.name().to_ascii_lowercase()).collect(),
+            None => archive_names().collect(),
+        }
     }
 
     async fn table(&self, name: &str) -> DataFusionResult<Option<Arc<dyn TableProvider>>> {
         Ok(Some(match &self.place {
             Some((project, region)) => {
-                self.catalog.named(Some(project), Some(region), name).await?
+                self.catalog.table(Some(project), Some(region), name).await?
             }
-            None => self.catalog.archive(View::named(name)?),
+            None => self.catalog.archive_table(name).await?,
         }))
     }
 
@@ -157,6 +147,9 @@ impl SchemaProvider for Schema {
     }
 
     fn table_exist(&self, name: &str) -> bool {
-        View::named(name).is_ok() || self.place.is_some() && CurrentView::named(name).is_some()
+        match self.place {
+            Some(_) => Served::named(name).is_ok(),
+            None => archive_names().any(|own| own.eq_ignore_ascii_case(name)),
+        }
     }
 }
