@@ -43,7 +43,9 @@ pub enum Error {
     },
 
     /// One of the store's files is not what was committed.
-    #[error("the store's file {file} is damaged: {reason}")]
+    #[error(
+        "the store's file {file} is damaged: {reason}; copy it from a backup, or go back to a commit before it with slotlog restore"
+    )]
     Damaged {
         /// The file, relative to the store.
         file: String,
@@ -68,6 +70,10 @@ pub enum Error {
         /// The operating system's error.
         cause: std::io::Error,
     },
+
+    /// BigQuery refused a request, or could not be reached.
+    #[error("{0}")]
+    Remote(String),
 
     /// The object store failed.
     #[error(transparent)]

@@ -51,6 +51,8 @@ mod import;
 mod provider;
 mod session;
 mod store;
+#[cfg(feature = "sync")]
+mod sync;
 pub mod views;
 
 pub use datafusion;
@@ -61,7 +63,9 @@ pub use crate::googlesql::function_names;
 pub use crate::import::Import;
 pub use crate::provider::{Access, Catalog, Optimizations, Policy, Retention};
 pub use crate::session::{Outcome, Script, Session};
-pub use crate::store::{Commit, Holding, Imported, RowCounts, Status, Store};
+pub use crate::store::{Checked, Commit, Holding, Imported, RowCounts, Status, Store};
+#[cfg(feature = "sync")]
+pub use crate::sync::{BigQuery, SyncReport, Syncer};
 
 /// How values are spelt, for programs that read arguments or write results.
 pub mod text {

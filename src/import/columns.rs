@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::raw::{Parsed, RawColumn};
 use crate::error::InputError;
-use crate::views::{self, Served, View, reservations_timeline};
+use crate::views::{self, Served, Type, View, reservations_timeline};
 
 /// Whether two names are the same but for letter case and what parts their words.
 pub(super) fn same_name(a: &str, b: &str) -> bool {
@@ -43,9 +43,25 @@ pub(super) fn is_known(name: &str) -> bool {
     views::ALL.iter().any(|view| leaf_named(view, name).is_some())
 }
 
-/// Whether the column is the row number that pandas adds.
-pub(super) fn is_row_number(name: &str, position: usize) -> bool {
-    name == "__index_level_0__" || position == 0 && ["", "Unnamed: 0"].contains(&name)
+/// Whether it is any view's time.
+pub(super) fn is_time(name: &str) -> bool {
+    views::ALL.iter().any(|view| same_name(view.time, name))
+}
+
+/// Whether it is any view's key.
+pub(super) fn is_key(name: &str) -> bool {
+    views::ALL.iter().any(|view| same_name(view.key, name))
+}
+
+/// Whether it is an array in any view.
+pub(super) fn is_array(name: &str) -> bool {
+    let mut columns = views::ALL.iter().flat_map(|view| view.columns());
+    columns.any(|column| matches!(column.data_type, Type::Array(_)) && same_name(column.name, name))
+}
+
+/// Whether a first column is the row number that pandas or the console adds.
+pub(super) fn is_row_number(name: &str) -> bool {
+    ["", "unnamed0", "index", "row"].iter().any(|own| same_name(own, &name.replace(':', "")))
 }
 
 /// The view that has the most of the columns, if its key and its time are among them.

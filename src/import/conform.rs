@@ -8,7 +8,7 @@ use datafusion::arrow::compute::is_not_null;
 use datafusion::arrow::compute::kernels::zip::zip;
 use datafusion::arrow::datatypes::FieldRef;
 
-use super::columns::{check_unambiguous, is_row_number, leaf_named, recognise, same_name};
+use super::columns::{check_unambiguous, leaf_named, recognise, same_name};
 use super::convert::{convert, fields};
 use super::extra;
 use super::raw::{Cells, Parsed, RawBatch, RawColumn};
@@ -40,11 +40,9 @@ pub(super) fn conform(
         own_extra: None,
         unknown: Vec::new(),
     };
-    for (position, column) in batch.columns.into_iter().enumerate() {
-        if !is_row_number(&column.name, position) {
-            let name = column.name.clone();
-            leaves.add(column).map_err(|error| error.in_column(&name))?;
-        }
+    for column in batch.columns {
+        let name = column.name.clone();
+        leaves.add(column).map_err(|error| error.in_column(&name))?;
     }
     Ok((view, leaves.finish(defaults)?))
 }

@@ -12,12 +12,13 @@ use datafusion::arrow::buffer::{NullBuffer, OffsetBuffer};
 use datafusion::arrow::compute::{CastOptions, cast, cast_with_options, is_null, nullif, take};
 use datafusion::arrow::datatypes::{DataType, Field, Float64Type, Int64Type, TimeUnit};
 use itertools::Itertools;
+use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
 use super::columns::same_name;
 use super::json::Objects;
 use super::raw::{Cells, Parsed, RawColumn, expected};
-use super::{extra, scalar};
+use super::{extra, python, scalar};
 use crate::error::InputError;
 use crate::store::absent_values;
 use crate::views::{Type, arrow_fields};
@@ -42,6 +43,7 @@ pub(super) fn convert(
         (Type::String, _) => Arc::new(strings(cells)?),
         (Type::Json, _) => json_text(column)?,
         (Type::Bool, _) => Arc::new(parse::<_, BooleanArray>(cells, scalar::boolean)?),
+        (Type::Int64, Cells::Typed(array)) if are_integers(array) => cast(array, &arrow_type)?,
         (Type::Int64, _) => Arc::new(parse::<_, Int64Array>(cells, scalar::integer)?),
         (Type::Timestamp, _) => {
             cast(&parse::<_, Int64Array>(cells, scalar::timestamp)?, &arrow_type)?
@@ -54,12 +56,22 @@ fn is_finite(array: &ArrayRef) -> bool {
     floats.is_some_and(|floats| floats.values().iter().all(|float| float.is_finite()))
 }
 
+/// Whether a cast loses nothing. pandas makes floats of integers that have NULLs among them.
+fn are_integers(array: &ArrayRef) -> bool {
+    let is_whole =
+        |float: f64| float.is_nan() || float.fract() == 0.0 && float.abs() < 2_f64.powi(53);
+    array.data_type().is_signed_integer()
+        || array
+            .as_primitive_opt::<Float64Type>()
+            .is_some_and(|own| own.iter().flatten().all(is_whole))
+}
+
 /// JSON without its layout.
 fn json_text(column: &RawColumn) -> Parsed<ArrayRef> {
     let text = column.cells.to_text()?;
-    let distinct = Distinct::of(&text, &column.name);
+    let distinct = Distinct::of(&text, &column.name, &column.cells);
     let compact = |(row, json): &(usize, Cow<str>)| {
-        let compact = extra::compact(json).map_err(|_| expected("JSON", json).at(*row))?;
+        let compact = extra::compact(json).map_err(|error| error.at(*row))?;
         Ok(Some(compact.get().to_owned()))
     };
     let values: StringViewArray = distinct.values.iter().map(compact).collect::<Parsed<_>>()?;
@@ -141,7 +153,7 @@ pub(super) fn fields(
         return Ok((fields.collect::<Parsed<_>>()?, typed.nulls().cloned()));
     }
     let text = cells.to_text()?;
-    let distinct = Distinct::of(&text, name);
+    let distinct = Distinct::of(&text, name, cells);
     let mut objects = Objects::default();
     for (row, json) in &distinct.values {
         objects
@@ -230,7 +242,7 @@ impl Lists {
             });
         }
         let text = cells.to_text()?;
-        let distinct = Distinct::of(&text, name);
+        let distinct = Distinct::of(&text, name, cells);
         let (mut elements, mut lengths) = (Vec::new(), Vec::new());
         for (row, json) in &distinct.values {
             let wrong = |_| expected(format!("ARRAY<{element}> as a JSON array"), json).at(*row);
@@ -280,13 +292,21 @@ struct Distinct<'a> {
 }
 
 impl<'a> Distinct<'a> {
-    fn of(text: &'a StringViewArray, column: &str) -> Self {
+    /// `text` is that of `cells`.
+    fn of(text: &'a StringViewArray, column: &str, cells: &Cells) -> Self {
         let mut values = Vec::new();
         let mut seen = datafusion::common::HashMap::new();
         let index = |(row, cell)| {
             let json = value(cell)?;
             *seen.entry(json).or_insert_with(|| {
-                values.push((row, value(Some(unwrapped(json, column)))?.into()));
+                let is_json = || serde_json::from_str::<IgnoredAny>(json).is_ok();
+                let of_python =
+                    (matches!(cells, Cells::Text(_)) && json.starts_with(['[', '{']) && !is_json())
+                        .then(|| python::to_json(json));
+                values.push(match of_python.flatten() {
+                    Some(json) => (row, json.into()),
+                    None => (row, value(Some(unwrapped(json, column)))?.into()),
+                });
                 Some(values.len() as u32 - 1)
             })
         };

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use datafusion::arrow::array::{Array, ArrayRef, StringViewArray};
 use serde_json::value::{RawValue, to_raw_value};
 
-use super::raw::{Cells, Parsed, RawColumn};
+use super::raw::{Cells, MAX_DEPTH, Parsed, RawColumn, expected};
 use crate::error::InputError;
 use crate::store::{Extra, extra_text};
 use crate::views::EXTRA;
@@ -38,8 +38,7 @@ pub(super) fn collect(own: Option<&Cells>, unknown: &[RawColumn], rows: usize) -
         for (name, cells) in
             unknown.iter().filter(|(_, cells)| cells.is_valid(row) && cells.value(row) != "\"\"")
         {
-            let value = compact(cells.value(row))
-                .map_err(|error| InputError::new(error).in_column(name))?;
+            let value = compact(cells.value(row)).map_err(|error| error.in_column(name))?;
             let mut key = String::clone(name);
             while extra.contains_key(&key) {
                 key.push('_');
@@ -53,9 +52,14 @@ pub(super) fn collect(own: Option<&Cells>, unknown: &[RawColumn], rows: usize) -
 }
 
 /// The value without its layout. A number keeps its digits.
-pub(super) fn compact(json: &str) -> serde_json::Result<Box<RawValue>> {
-    match json.starts_with(['{', '[', '"']) {
-        true => to_raw_value(&serde_json::from_str::<serde_json::Value>(json)?),
+pub(super) fn compact(json: &str) -> Parsed<Box<RawValue>> {
+    let compact = match json.starts_with(['{', '[', '"']) {
+        true => {
+            serde_json::from_str(json).and_then(|value: serde_json::Value| to_raw_value(&value))
+        }
         false => RawValue::from_string(json.to_owned()),
-    }
+    };
+    compact.map_err(|_| {
+        expected(format!("JSON within the limit of {MAX_DEPTH} levels of nesting"), json)
+    })
 }

@@ -3,17 +3,28 @@
 //! Each format has a module that gives raw columns. [`conform`] then matches them to a view, the
 //! same way for all.
 
+mod avro;
+mod boxed;
+mod chatter;
 mod columns;
 mod conform;
 mod convert;
 mod csv;
+mod document;
 mod events;
 mod extra;
+mod findings;
 mod json;
 mod parquet;
+mod parse;
+mod python;
 mod raw;
+mod rest;
 mod scalar;
+mod shared_file;
 mod source;
+mod spread;
+mod wrapped;
 
 use std::io::{Cursor, Read};
 use std::num::NonZero;
@@ -21,16 +32,22 @@ use std::path::Path;
 use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
-use datafusion::common::runtime::SpawnedTask;
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::TryStreamExt;
 use serde::Serialize;
 
-use self::conform::{Defaults, conform};
+use self::conform::Defaults;
 pub use self::csv::looks_like_formula;
-use self::raw::{Parsed, Part, Parts};
+use self::findings::{Page, SharedFindings, check_pages};
+use self::parse::{Reader, after_rows, guarded, parse_in_parallel};
+use self::raw::{Parsed, Parts};
+#[cfg(feature = "sync")]
+pub(crate) use self::{rest::RestSchema, scalar::timestamp};
 use crate::error::{Error, InputError, Result};
-use crate::store::{Codec, Imported, Rows, Staging, Store, Unit, blocking, join};
-use crate::views::{self, View, region};
+use crate::store::{Codec, Imported, Pulled, Staging, Store, Unit, blocking};
+use crate::views::{View, region};
+
+/// How many rows `bq query` prints unless it is told otherwise.
+const BQ_ROW_LIMIT: u64 = 100;
 
 /// Adds rows to a [`Store`] in one commit: all of them, or none.
 ///
@@ -47,27 +64,51 @@ use crate::views::{self, View, region};
 /// println!("{} new rows", imported[0].rows.new);
 /// # Ok(()) }
 /// ```
-#[derive(Debug)]
 #[must_use = "an import does nothing until it is committed"]
 pub struct Import {
     store: Store,
     defaults: Defaults,
-    /// One for each view, once anything is added.
+    /// One for each view that has rows.
     staged: Vec<Staging>,
     sources: u32,
+    /// The REST pages so far, each with its file's name.
+    pages: Vec<(String, Page)>,
+    warnings: Vec<String>,
+    progress: Box<dyn Fn(u64) + Send + Sync>,
+    pub(crate) pulled: Pulled,
 }
 
-/// One batch's rows, ready to stage.
-struct Batch {
-    view: usize,
-    rows: Rows,
-    unit: Unit,
+impl std::fmt::Debug for Import {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Import").field("defaults", &self.defaults).finish_non_exhaustive()
+    }
 }
 
 impl Import {
     /// Begins an import.
     pub fn new(store: &Store) -> Self {
-        Self { store: store.clone(), defaults: Defaults::default(), staged: Vec::new(), sources: 0 }
+        Self {
+            store: store.clone(),
+            defaults: Defaults::default(),
+            staged: Vec::new(),
+            sources: 0,
+            pages: Vec::new(),
+            warnings: Vec::new(),
+            progress: Box::new(drop),
+            pulled: Pulled::default(),
+        }
+    }
+
+    /// Calls `progress` with a count of rows each time that some more have been read.
+    pub fn with_progress(self, progress: impl Fn(u64) + Send + Sync + 'static) -> Self {
+        Self { progress: Box::new(progress), ..self }
+    }
+
+    /// Says that the exports have all that BigQuery showed of their views, projects and regions.
+    /// A live object that they lack must then have been deleted, which `slotlog.history_gaps` shows.
+    pub fn with_whole_views(mut self, are_whole: bool) -> Self {
+        self.pulled.is_whole = are_whole;
+        self
     }
 
     /// Says which view the rows added next belong to. Otherwise their columns tell.
@@ -88,12 +129,13 @@ impl Import {
         Ok(self)
     }
 
-    /// Adds a file of JSON, CSV, Parquet or Arrow, or every file under a folder.
+    /// Adds an export in any format, or every file under a folder.
     pub async fn add_path(mut self, path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref().to_owned();
         for file in blocking(move || source::files(&path)).await? {
             let name = file.display().to_string();
-            self.add(&name, Unit::Seconds, move || source::read_path(&file)).await?;
+            self.add(&name, Unit::Seconds, move |findings| source::read_path(&file, findings))
+                .await?;
         }
         Ok(self)
     }
@@ -104,7 +146,8 @@ impl Import {
         name: &str,
         reader: impl Read + Send + 'static,
     ) -> Result<Self> {
-        self.add(name, Unit::Seconds, || source::read(Box::new(reader), None)).await?;
+        self.add(name, Unit::Seconds, |findings| source::read(Box::new(reader), None, findings))
+            .await?;
         Ok(self)
     }
 
@@ -113,127 +156,101 @@ impl Import {
     where
         I: IntoIterator<Item = RecordBatch, IntoIter: Send + 'static>,
     {
-        let batches = batches.into_iter().map(Ok);
-        self.add("record batches", Unit::Seconds, || Ok(source::batches(batches))).await?;
+        let batches = batches.into_iter().map(Parsed::Ok);
+        self.add("record batches", Unit::Seconds, |_| Ok(raw::batches(batches))).await?;
         Ok(self)
     }
 
-    /// Adds values that serialize as rows of one view, such as [`views::ReservationChange`].
+    /// Adds values that serialize as rows of one view, such as [`ReservationChange`](crate::views::ReservationChange).
     ///
     /// Their times are taken to be exact, so two that differ by a microsecond are two events.
     pub async fn add_events<T: Serialize>(mut self, events: &[T]) -> Result<Self> {
         let json = serde_json::to_vec(events).map_err(|error| Error::Invalid(error.to_string()))?;
-        self.add("events", Unit::Microseconds, || Ok(json::read(Box::new(Cursor::new(json)))))
-            .await?;
+        self.add_exact("events", Cursor::new(json)).await?;
         Ok(self)
+    }
+
+    /// Adds JSON whose times are known to have all their microseconds.
+    pub(crate) async fn add_exact(
+        &mut self,
+        name: &str,
+        json: impl Read + Send + 'static,
+    ) -> Result<()> {
+        self.add(name, Unit::Microseconds, |_| Ok(json::read(Box::new(json)))).await
+    }
+
+    /// Takes over another import's rows, which are of other views than this one's.
+    #[cfg(feature = "sync")]
+    pub(crate) fn absorb(&mut self, mut other: Self) {
+        self.staged.append(&mut other.staged);
+        self.pulled.synced.append(&mut other.pulled.synced);
+    }
+
+    /// What looks wrong in the files so far, though they can be imported.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
     }
 
     /// Merges the rows into the store. The next statement of any reader sees them.
     pub async fn commit(self) -> Result<Vec<Imported>> {
-        self.store.commit(self.staged).await
+        check_pages(&self.pages)?;
+        self.store.commit(self.staged, &self.pulled).await
     }
 
     /// Stages one export, whose times have at least `unit`. Its parts are parsed in parallel.
     async fn add(
         &mut self,
         name: &str,
-        unit: Unit,
-        open: impl FnOnce() -> Parsed<Parts> + Send + 'static,
+        mut unit: Unit,
+        open: impl FnOnce(SharedFindings) -> Parsed<Parts> + Send + 'static,
     ) -> Result<()> {
-        for view in &views::ALL[self.staged.len()..] {
-            self.staged.push(Staging::new(Arc::new(Codec::try_new(view)?), self.store.sizes()));
-        }
-        let reader = Arc::new(Reader {
-            codecs: self.staged.iter().map(|staging| Arc::clone(&staging.codec)).collect(),
-            defaults: self.defaults.clone(),
-            source: self.sources,
-        });
+        let (source, findings) = (self.sources, SharedFindings::default());
+        let reader =
+            Reader { defaults: self.defaults.clone(), source, findings: Arc::clone(&findings) };
         self.sources += 1;
 
-        let mut rows_before = 0;
+        let mut rows_read = 0;
         let stage = async {
-            let parts = blocking(|| guarded(|| Ok(open()?))).await?;
+            let findings = Arc::clone(&findings);
+            let parts = blocking(|| guarded(|| Ok(open(findings)?))).await?;
             let threads = std::thread::available_parallelism().map_or(1, NonZero::get).min(8);
             let mut parsed =
-                std::pin::pin!(parse_in_parallel(parts, Arc::clone(&reader), threads + 2));
+                std::pin::pin!(parse_in_parallel(parts, Arc::new(reader), threads + 2));
             while let Some((batches, rows)) = parsed.try_next().await? {
-                rows_before += rows;
+                rows_read += rows;
+                (self.progress)(rows);
                 for batch in batches {
-                    let staging = &mut self.staged[batch.view];
-                    staging.raise_unit(reader.source, unit.max(batch.unit));
+                    unit = unit.max(batch.unit);
+                    let staging = self.staging(batch.codec);
+                    staging.raise_unit(source, unit);
                     staging.add(batch.rows)?;
                 }
             }
             Ok(())
         };
-        stage.await.map_err(|error| match after_rows(error, rows_before) {
+        stage.await.map_err(|error| match after_rows(error, rows_read) {
             Error::Input(error) => InputError { file: name.to_owned(), ..error }.into(),
             other => other,
-        })
-    }
-}
+        })?;
 
-/// Each part's batches and count of rows, in order.
-fn parse_in_parallel(
-    parts: Parts,
-    reader: Arc<Reader>,
-    at_once: usize,
-) -> impl futures::Stream<Item = Result<(Vec<Batch>, u64)>> {
-    let parts = stream::try_unfold(parts, |mut parts| {
-        blocking(move || guarded(|| Ok(parts.next().transpose()?.map(|part| (part, parts)))))
-    });
-    let parse = move |part: Result<Part>| {
-        let reader = Arc::clone(&reader);
-        join(SpawnedTask::spawn_blocking(move || guarded(|| reader.parse(part?))))
-    };
-    parts.map(parse).buffered(at_once)
-}
-
-/// What every part of one export is parsed with.
-struct Reader {
-    codecs: Vec<Arc<Codec>>,
-    defaults: Defaults,
-    source: u32,
-}
-
-impl Reader {
-    fn parse(&self, part: Part) -> Result<(Vec<Batch>, u64)> {
-        let (mut batches, mut rows_before) = (Vec::new(), 0);
-        for raw in part {
-            let raw = raw.map_err(|error| after_rows(error.into(), rows_before))?;
-            let rows = raw.rows as u64;
-            if rows > 0 {
-                batches.push(self.batch(raw).map_err(|error| after_rows(error, rows_before))?);
-            }
-            rows_before += rows;
+        let findings = std::mem::take(&mut *findings.lock());
+        self.pages.extend(findings.pages.into_iter().map(|page| (name.to_owned(), page)));
+        let is_of_bq = findings.may_be_of_bq && (unit == Unit::Seconds || findings.has_json_rows);
+        if is_of_bq && rows_read == BQ_ROW_LIMIT {
+            self.warnings.push(format!(
+                "{name} has exactly {BQ_ROW_LIMIT} rows, which is where bq stops without a word; \
+                 if bq wrote it, export again with --max_rows=100000000"
+            ));
         }
-        Ok((batches, rows_before))
+        Ok(())
     }
 
-    fn batch(&self, raw: raw::RawBatch) -> Result<Batch> {
-        let (view, leaves) = conform(raw, &self.defaults)?;
-        let view = self
-            .codecs
-            .iter()
-            .position(|codec| codec.view == view)
-            .expect("every view has a codec");
-        let (rows, unit) = events::events(&self.codecs[view], &leaves, self.source)?;
-        Ok(Batch { view, rows, unit })
+    fn staging(&mut self, codec: Arc<Codec>) -> &mut Staging {
+        let place = self.staged.iter().position(|own| own.codec.view == codec.view);
+        let place = place.unwrap_or_else(|| {
+            self.staged.push(Staging::new(codec, self.store.sizes()));
+            self.staged.len() - 1
+        });
+        &mut self.staged[place]
     }
-}
-
-/// Counts an error's row from further back.
-fn after_rows(mut error: Error, rows: u64) -> Error {
-    if let Error::Input(InputError { row: Some(row), .. }) = &mut error {
-        *row += rows;
-    }
-    error
-}
-
-/// The Parquet and Arrow decoders panic on some kinds of damage, which is bad input all the same.
-fn guarded<T>(read: impl FnOnce() -> Result<T>) -> Result<T> {
-    let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(read));
-    outcome.unwrap_or_else(|_| {
-        Err(InputError::new("the file is damaged: it cannot be decoded").into())
-    })
 }

@@ -1,7 +1,7 @@
 //! Parquet, in parts that several threads can decode.
 
 use std::fs::File;
-use std::io::{Read, Seek, SeekFrom};
+use std::io::Read;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -11,20 +11,16 @@ use datafusion::parquet::arrow::arrow_reader::{
 };
 use datafusion::parquet::errors::Result as ParquetResult;
 use datafusion::parquet::file::reader::{ChunkReader, Length};
-use parking_lot::Mutex;
 
 use super::raw::{Parsed, Part, Parts, RawBatch};
+use super::shared_file::SharedFile;
 use crate::error::InputError;
 
 const BATCH_ROWS: usize = 1 << 14;
 const PART_ROWS: usize = 1 << 20;
 
 pub(super) fn read(file: File) -> Parsed<Parts> {
-    let file = SharedFile {
-        length: file.metadata()?.len(),
-        file: Arc::new(Mutex::new(file)),
-        position: 0,
-    };
+    let file = SharedFile::new(file)?;
     let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
     let plain = ArrowReaderMetadata::load(&file, options.clone()).map_err(damaged)?;
     let options = options.with_schema(Arc::new(transform_schema_to_view(plain.schema())));
@@ -55,24 +51,6 @@ fn damaged(error: impl std::fmt::Display) -> InputError {
     InputError::new(format!("the Parquet file is damaged or cut short ({error})"))
 }
 
-/// A file with a position of its own. Clones of a [`File`] share theirs, so threads cannot.
-#[derive(Clone)]
-struct SharedFile {
-    file: Arc<Mutex<File>>,
-    length: u64,
-    position: u64,
-}
-
-impl Read for SharedFile {
-    fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
-        let mut file = self.file.lock();
-        file.seek(SeekFrom::Start(self.position))?;
-        let count = file.read(buffer)?;
-        self.position += count as u64;
-        Ok(count)
-    }
-}
-
 impl Length for SharedFile {
     fn len(&self) -> u64 {
         self.length
@@ -83,7 +61,7 @@ impl ChunkReader for SharedFile {
     type T = std::io::BufReader<Self>;
 
     fn get_read(&self, position: u64) -> ParquetResult<Self::T> {
-        Ok(std::io::BufReader::new(Self { position, ..self.clone() }))
+        Ok(std::io::BufReader::new(self.at(position)))
     }
 
     fn get_bytes(&self, position: u64, length: usize) -> ParquetResult<Bytes> {
@@ -91,7 +69,7 @@ impl ChunkReader for SharedFile {
             return Err(std::io::Error::from(std::io::ErrorKind::UnexpectedEof).into());
         }
         let mut bytes = vec![0; length];
-        Self { position, ..self.clone() }.read_exact(&mut bytes)?;
+        self.at(position).read_exact(&mut bytes)?;
         Ok(bytes.into())
     }
 }

@@ -14,8 +14,19 @@ use crate::error::InputError;
 /// The most bytes that one row of a text file may take.
 pub(super) const MAX_RECORD_BYTES: usize = 16 << 20;
 
+/// BigQuery's own limit on a table's columns.
+pub(super) const MAX_COLUMNS: usize = 10_000;
+
+/// How deeply values may nest. It is `serde_json`'s limit.
+pub(super) const MAX_DEPTH: usize = 127;
+
+/// About how much text makes a part.
+pub(super) const PART_BYTES: usize = 1 << 20;
+
+pub(super) type Input = Box<dyn std::io::Read + Send>;
+
 /// A failure whose row, if any, counts from the start of the batch at hand.
-pub(super) type Parsed<T> = Result<T, InputError>;
+pub(crate) type Parsed<T> = Result<T, InputError>;
 
 /// Some rows of a file, which are parsed as they are asked for, on any thread.
 pub(super) type Part = Box<dyn Iterator<Item = Parsed<RawBatch>> + Send>;
@@ -26,6 +37,53 @@ pub(super) type Parts = Box<dyn Iterator<Item = Parsed<Part>> + Send>;
 /// The part that `parse` gives.
 pub(super) fn part(parse: impl FnOnce() -> Parsed<RawBatch> + Send + 'static) -> Part {
     Box::new(std::iter::once_with(parse))
+}
+
+/// A part for each batch.
+pub(super) fn batches<E: Into<InputError>>(
+    batches: impl Iterator<Item = Result<RecordBatch, E>> + Send + 'static,
+) -> Parts {
+    Box::new(batches.map(|batch| {
+        let batch = batch.map_err(Into::into)?;
+        Ok(part(move || RawBatch::typed(&batch)))
+    }))
+}
+
+/// Gathers rows of text into a batch.
+pub(super) struct TextColumns {
+    columns: Vec<(String, StringViewBuilder)>,
+    pub rows: usize,
+    bytes: usize,
+}
+
+impl TextColumns {
+    pub(super) fn new(names: &[String]) -> Parsed<Self> {
+        if names.len() > MAX_COLUMNS {
+            return Err(too_wide());
+        }
+        let columns = names.iter().map(|name| (name.clone(), StringViewBuilder::with_capacity(0)));
+        Ok(Self { columns: columns.collect(), rows: 0, bytes: 0 })
+    }
+
+    pub(super) fn push(&mut self, cells: impl Iterator<Item = Option<impl AsRef<str>>>) {
+        for ((_, column), cell) in self.columns.iter_mut().zip(cells) {
+            self.bytes += 1 + cell.as_ref().map_or(0, |cell| cell.as_ref().len());
+            column.append_option(cell);
+        }
+        self.rows += 1;
+    }
+
+    pub(super) fn is_full(&self) -> bool {
+        self.bytes >= 4 * PART_BYTES
+    }
+
+    pub(super) fn finish(self) -> RawBatch {
+        let column = |(name, mut cells): (String, StringViewBuilder)| RawColumn {
+            name,
+            cells: Cells::Text(cells.finish()),
+        };
+        RawBatch { columns: self.columns.into_iter().map(column).collect(), rows: self.rows }
+    }
 }
 
 pub(super) struct RawBatch {
@@ -138,4 +196,16 @@ pub(super) fn expected(what: impl std::fmt::Display, found: &str) -> InputError 
     let shown: String = found.chars().take(80).collect();
     let rest = if shown.len() < found.len() { "..." } else { "" };
     InputError::new(format!("expected {what}, found {shown:?}{rest}"))
+}
+
+pub(super) fn too_long() -> InputError {
+    InputError::new(format!("the row is longer than the limit of {} MiB", MAX_RECORD_BYTES >> 20))
+}
+
+pub(super) fn too_wide() -> InputError {
+    InputError::new(format!("there are more columns than the limit of {MAX_COLUMNS}"))
+}
+
+pub(super) fn not_utf8() -> InputError {
+    InputError::new("the text is not UTF-8; save the file as UTF-8")
 }

@@ -36,7 +36,7 @@ pub(super) fn float(text: &str) -> Parsed<f64> {
 }
 
 /// Microseconds since the epoch. A time with no zone is in UTC.
-pub(super) fn timestamp(text: &str) -> Parsed<i64> {
+pub(crate) fn timestamp(text: &str) -> Parsed<i64> {
     const TO_THE_SECOND: usize = "2026-03-15 14:20:00".len();
     let micros = match text.as_bytes().get(4) {
         // A time cut to the minute or the day would not match the event's other copies.
@@ -49,7 +49,7 @@ pub(super) fn timestamp(text: &str) -> Parsed<i64> {
     };
     micros.filter(|micros| TIMESTAMP_RANGE.contains(micros)).ok_or_else(|| {
         expected(
-            "a timestamp with the year first and with seconds, such as 2026-03-15 14:20:00 UTC",
+            "a timestamp with the year first and with seconds, such as 2026-03-15 14:20:00 UTC (a spreadsheet changes them; import the original file)",
             text,
         )
     })

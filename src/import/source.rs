@@ -4,17 +4,16 @@ use std::fs::{self, File};
 use std::io::{self, Cursor, Read};
 use std::path::{Path, PathBuf};
 
-use datafusion::arrow::array::RecordBatch;
-use datafusion::arrow::error::ArrowError;
 use datafusion::arrow::ipc::reader::{FileReader, StreamReader};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-use super::raw::{Parsed, Parts, RawBatch, part};
-use super::{csv, json, parquet};
+use super::chatter::begins_remark;
+use super::findings::SharedFindings;
+use super::raw::{Input, Parsed, Parts, batches};
+use super::{avro, boxed, csv, document, json, parquet};
 use crate::error::{Error, InputError, Result};
 
-type Input = Box<dyn Read + Send>;
-
+const AVRO: &[u8] = b"Obj\x01";
 const PARQUET: &[u8] = b"PAR1";
 const ARROW_FILE: &[u8] = b"ARROW1";
 const ARROW_STREAM: &[u8] = b"\xff\xff\xff\xff";
@@ -53,27 +52,38 @@ fn list(folder: &Path, found: &mut Vec<PathBuf>) -> io::Result<()> {
     Ok(())
 }
 
-pub(super) fn read_path(path: &Path) -> Parsed<Parts> {
+pub(super) fn read_path(path: &Path, findings: SharedFindings) -> Parsed<Parts> {
     let file = File::open(path)?;
     let seekable = file.metadata()?.is_file().then(|| file.try_clone()).transpose()?;
-    read(Box::new(file), seekable)
+    read(Box::new(file), seekable, findings)
 }
 
 /// `seekable` is the same bytes as `input`. The formats that need it get a copy if there is none.
-pub(super) fn read(input: Input, seekable: Option<File>) -> Parsed<Parts> {
+pub(super) fn read(
+    input: Input,
+    seekable: Option<File>,
+    findings: SharedFindings,
+) -> Parsed<Parts> {
     let (magic, input) = peek(input, 8)?;
     if magic.starts_with(GZIP) {
-        let (magic, input) = peek(Box::new(flate2::read::MultiGzDecoder::new(input)), 8)?;
-        return read_plain(&magic, input, None);
+        let (magic, input) = peek(Box::new(Unzipped(flate2::read::MultiGzDecoder::new(input))), 8)?;
+        return read_plain(&magic, input, None, findings);
     }
-    read_plain(&magic, input, seekable)
+    read_plain(&magic, input, seekable, findings)
 }
 
-fn read_plain(magic: &[u8], mut input: Input, seekable: Option<File>) -> Parsed<Parts> {
+fn read_plain(
+    magic: &[u8],
+    mut input: Input,
+    seekable: Option<File>,
+    findings: SharedFindings,
+) -> Parsed<Parts> {
     if magic.starts_with(ARROW_STREAM) {
         return Ok(batches(StreamReader::try_new_buffered(input, None)?));
+    } else if magic.starts_with(AVRO) {
+        return avro::read(input);
     } else if !magic.starts_with(PARQUET) && !magic.starts_with(ARROW_FILE) {
-        return read_text(input);
+        return read_text(input, findings);
     }
     let file = match seekable {
         Some(file) => file,
@@ -89,25 +99,56 @@ fn read_plain(magic: &[u8], mut input: Input, seekable: Option<File>) -> Parsed<
     }
 }
 
-fn read_text(input: Input) -> Parsed<Parts> {
+fn read_text(input: Input, findings: SharedFindings) -> Parsed<Parts> {
     let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(input);
-    let (start, text) = peek(Box::new(text), TEXT_START_BYTES)?;
-    match start.trim_ascii_start().first() {
-        None if (start.len() as u64) < TEXT_START_BYTES => {
-            Err(InputError::new("the file is empty"))
+    let (start, mut text) = peek(Box::new(text), TEXT_START_BYTES)?;
+    if start.trim_ascii().is_empty() && (start.len() as u64) < TEXT_START_BYTES {
+        return Err(InputError::new("the file is empty"));
+    }
+    let (mut skipped, mut may_be_json) = (0, None);
+    let lines = start.split_inclusive(|&byte| byte == b'\n');
+    for line in lines.take(csv::MAX_TITLE_LINES) {
+        let (rest, is_blank) = (&start[skipped..], line.trim_ascii().is_empty());
+        let is_json = line.trim_ascii_start().starts_with(b"{") || begins_array(rest);
+        if !is_blank && (boxed::is_rule(line) || is_json && may_be_json != Some(false)) {
+            io::copy(&mut (&mut text).take(skipped as u64), &mut io::sink())?;
+            findings.lock().may_be_of_bq = !line.trim_ascii_start().starts_with(b"{");
+            return Ok(match is_json {
+                false => boxed::read(text),
+                true if document::begins(rest) => document::read(text, findings),
+                true => json::read(text),
+            });
         }
-        None | Some(b'[' | b'{') => Ok(json::read(text)),
-        Some(b'+') if start.trim_ascii_start().starts_with(b"+--") => Err(InputError::new(
-            "this is bq's boxed table, which cannot be imported; export with --format=json",
-        )),
-        Some(_) => csv::read(&start, text),
+        if !is_blank {
+            // Only remarks may precede JSON, since a line of CSV can begin as JSON does.
+            let is_remark = begins_remark(line)?;
+            may_be_json = may_be_json.or(Some(is_remark));
+        }
+        skipped += line.len();
+    }
+    findings.lock().may_be_of_bq = true;
+    match start.trim_ascii_start().first() {
+        None | Some(b'[' | b'{') if may_be_json.is_none() => Ok(json::read(text)),
+        _ => csv::read(&start, text),
     }
 }
 
-pub(super) fn batches(
-    batches: impl Iterator<Item = Result<RecordBatch, ArrowError>> + Send + 'static,
-) -> Parts {
-    Box::new(batches.map(|batch| Ok(part(move || RawBatch::typed(&batch?)))))
+/// A title may begin with a bracket too.
+fn begins_array(text: &[u8]) -> bool {
+    let inside = text.trim_ascii_start().strip_prefix(b"[");
+    inside.is_some_and(|inside| {
+        !inside.trim_ascii_start().first().is_some_and(u8::is_ascii_alphabetic)
+    })
+}
+
+struct Unzipped(flate2::read::MultiGzDecoder<Input>);
+
+impl Read for Unzipped {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let damaged =
+            |error| io::Error::other(format!("the gzip file is damaged or cut short ({error})"));
+        self.0.read(buffer).map_err(damaged)
+    }
 }
 
 /// The first bytes of `input`, and all of it.
@@ -115,8 +156,4 @@ fn peek(mut input: Input, bytes: u64) -> io::Result<(Vec<u8>, Input)> {
     let mut start = Vec::new();
     (&mut input).take(bytes).read_to_end(&mut start)?;
     Ok((start.clone(), Box::new(Cursor::new(start).chain(input))))
-}
-
-pub(super) fn not_utf8() -> InputError {
-    InputError::new("the text is not UTF-8; save the file as UTF-8")
 }

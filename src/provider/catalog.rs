@@ -146,15 +146,15 @@ impl Catalog {
         ViewTable::new(self.clone(), view, Scope::Archive)
     }
 
-    /// What the store holds. Under [`Access`] it lists only what may be read, and no commits.
-    pub async fn status(&self) -> Result<Status> {
+    /// What the store holds, and its last `commits`. Under [`Access`] it lists only what may be read, and no commits.
+    pub async fn status(&self, commits: usize) -> Result<Status> {
         let snapshot = self.snapshot().await?;
         let mut holdings = snapshot.holdings();
         holdings.retain(|holding| {
             self.permits(&Need::of_archive(holding.view), Some(&holding.project))
         });
         let commits = match self.access {
-            None => self.store.recent_commits(&snapshot).await?,
+            None => self.store.recent_commits(&snapshot, commits).await?,
             Some(_) => Vec::new(),
         };
         Ok(Status { holdings, commits })

@@ -9,11 +9,11 @@ use super::compact::Reach;
 use super::event::{Action, Codec, Event, Series, Unit};
 use super::manifest::{Manifest, ScopeEntry, SegmentEntry};
 use super::merge::{Merger, RowCounts};
-use super::segment::{runs_path, steps_path};
+use super::pull::{Pull, Pulled};
 use super::snapshot::{BlockRef, Snapshot, live_blocks};
 use super::staging::{Incoming, Staging};
-use super::writer::Writer;
-use crate::error::Result;
+use super::writer::{Begun, Writer};
+use crate::error::{Error, Result};
 use crate::views::{Kind, View};
 
 /// What an import did to one view in one project and region.
@@ -22,12 +22,14 @@ use crate::views::{Kind, View};
 pub struct Imported {
     /// The view.
     pub view: &'static View,
-    /// The administration project.
+    /// The project.
     pub project: String,
     /// The region, in lower case.
     pub region: String,
     /// What became of the rows.
     pub rows: RowCounts,
+    /// The commit before the import, to [go back to](Store::restore).
+    pub earlier_commit: u64,
     /// The earliest time from which retention counts for any of the rows.
     earliest_clock: Option<i64>,
 }
@@ -51,27 +53,42 @@ impl Imported {
 pub(super) struct Change {
     pub added: Vec<SegmentEntry>,
     pub replaced: Vec<BlockRef>,
+    /// What replaces the record of imports and syncs, if anything does.
+    pub pulls: Option<Vec<Pull>>,
+    pub begun: Begun,
 }
 
 impl Store {
-    pub(crate) async fn commit(&self, mut views: Vec<Staging>) -> Result<Vec<Imported>> {
+    pub(crate) async fn commit(
+        &self,
+        mut views: Vec<Staging>,
+        pulled: &Pulled,
+    ) -> Result<Vec<Imported>> {
         views.iter_mut().for_each(Staging::sort);
         loop {
             let snapshot = self.snapshot().await?;
             let (mut change, mut imported) = (Change::default(), Vec::new());
-            for staging in &views {
-                imported.extend(self.merge_view(&snapshot, staging, &mut change).await?);
-            }
+            let merged = async {
+                for staging in &views {
+                    imported.extend(self.merge_view(&snapshot, staging, &mut change).await?);
+                }
+                pulled.record(&snapshot, &views).await
+            };
+            change.pulls = Some(match merged.await {
+                Ok(pulls) => pulls,
+                Err(error) => return Err(self.abandon(&change, error).await),
+            });
             let mut total = RowCounts::default();
             imported.iter().for_each(|scope| total += scope.rows);
-            let summary = format!("import: {} new, {} updated", total.new, total.updated);
-            // Even an import of nothing creates the store.
-            let needless = change.added.is_empty() && snapshot.manifest.number > 0;
-            if needless {
-                return Ok(imported);
-            } else if self.publish(&snapshot, &change, summary).await? {
-                // The rows are safe, and the next import tries again.
-                self.compact_some(Reach::Recent).await.ok();
+            let by = if pulled.synced.is_empty() { "import" } else { "sync" };
+            let summary = format!("{by}: {} new, {} updated", total.new, total.updated);
+            // One that adds no row still tells until when the history is known.
+            if self.publish(&snapshot, &change, summary).await? {
+                // The rows are safe, and a later commit tries these again.
+                if !change.added.is_empty() {
+                    self.compact_some(Reach::Recent).await.ok();
+                }
+                self.clean_daily(&snapshot.manifest).await.ok();
                 return Ok(imported);
             }
             self.discard(&change).await;
@@ -103,13 +120,11 @@ impl Store {
             }
         }
         segments.extend(change.added.iter().cloned());
-        let manifest = Manifest {
-            number: base.manifest.number + 1,
-            id: uuid::Uuid::new_v4().simple().to_string(),
-            time: chrono::Utc::now(),
-            summary,
-            segments,
-        };
+        let pulls = change.pulls.as_ref().unwrap_or(&base.manifest.pulls).clone();
+        self.publish_manifest(Manifest::after(base.manifest.number, summary, segments, pulls)).await
+    }
+
+    pub(super) async fn publish_manifest(&self, manifest: Manifest) -> Result<bool> {
         let published = self.shared.storage.publish(&manifest).await?;
         if published {
             self.advance(Some(manifest))?;
@@ -119,14 +134,21 @@ impl Store {
 
     /// Removes the files of a change that lost its race.
     pub(super) async fn discard(&self, change: &Change) {
-        for entry in &change.added {
-            self.shared.storage.discard(&runs_path(&entry.id)).await;
-            self.shared.storage.discard(&steps_path(&entry.id)).await;
+        let files = std::mem::take(&mut *change.begun.lock());
+        for file in files {
+            self.shared.storage.discard(&file).await;
         }
     }
 
-    pub(super) fn writer(&self, codec: &Arc<Codec>) -> Writer {
-        Writer::new(Arc::clone(codec), Arc::clone(&self.shared.storage), self.sizes())
+    /// Gives back the space of a change that failed before it was published.
+    pub(super) async fn abandon(&self, change: &Change, error: Error) -> Error {
+        self.discard(change).await;
+        error
+    }
+
+    pub(super) fn writer(&self, codec: &Arc<Codec>, change: &Change) -> Writer {
+        let (storage, begun) = (Arc::clone(&self.shared.storage), Arc::clone(&change.begun));
+        Writer::new(Arc::clone(codec), storage, self.sizes(), begun)
     }
 
     async fn merge_view(
@@ -137,7 +159,7 @@ impl Store {
     ) -> Result<Vec<Imported>> {
         let codec = &staging.codec;
         let mut stored = stored_blocks(snapshot, staging).await?;
-        let mut writer = self.writer(codec);
+        let mut writer = self.writer(codec, change);
         let mut imported: Vec<Imported> = Vec::new();
         for (series, incoming) in staging.series() {
             let mut walk = Walk {
@@ -159,6 +181,7 @@ impl Store {
                     project: series.project.clone(),
                     region: series.region.clone(),
                     rows: walk.merger.counts,
+                    earlier_commit: snapshot.manifest.number,
                     earliest_clock: walk.earliest_clock,
                 }),
             }

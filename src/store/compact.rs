@@ -1,7 +1,6 @@
 //! Merges the small blocks that frequent imports leave. It changes no row.
 
 use std::collections::HashSet;
-use std::sync::Arc;
 
 use itertools::Itertools;
 
@@ -29,11 +28,14 @@ pub(super) enum Reach {
 }
 
 impl Store {
-    /// Merges all the small blocks that can be merged, and says whether there were any.
+    /// Merges all the small blocks that can be merged, and says whether there were any. It also
+    /// removes the files that nothing can need.
     ///
     /// Each import merges recent ones by itself, so this is seldom needed. Readers and writers may
     /// go on meanwhile.
     pub async fn compact(&self) -> Result<bool> {
+        self.require_created(&*self.snapshot().await?)?;
+        self.clean().await?;
         self.compact_some(Reach::Whole).await
     }
 
@@ -41,7 +43,9 @@ impl Store {
         loop {
             let (snapshot, mut change) = (self.snapshot().await?, Change::default());
             for view in views::ALL {
-                self.rewrite(&snapshot, view, reach, &mut change).await?;
+                if let Err(error) = self.rewrite(&snapshot, view, reach, &mut change).await {
+                    return Err(self.abandon(&change, error).await);
+                }
             }
             if change.added.is_empty() {
                 return Ok(false);
@@ -93,8 +97,8 @@ impl Store {
             return Ok(());
         }
 
-        let codec = Arc::new(Codec::try_new(view)?);
-        let mut writer = self.writer(&codec);
+        let codec = Codec::of(view)?;
+        let mut writer = self.writer(&codec, change);
         for adjacent in blocks.chunk_by(|a, b| a.series == b.series && is_chosen(a) == is_chosen(b))
         {
             for block in adjacent.iter().filter(|block| is_chosen(block)) {

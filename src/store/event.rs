@@ -13,6 +13,7 @@ use datafusion::arrow::buffer::OffsetBuffer;
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::{DataType, Float64Type, Int64Type};
 use datafusion::arrow::row::{RowConverter, SortField};
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
@@ -202,7 +203,18 @@ pub(crate) struct Codec {
 }
 
 impl Codec {
-    pub(crate) fn try_new(view: &'static View) -> Result<Self> {
+    /// A view's codec, which is made when it is first needed.
+    pub(crate) fn of(view: &'static View) -> Result<Arc<Self>> {
+        static MADE: Mutex<Vec<Arc<Codec>>> = Mutex::new(Vec::new());
+        let mut made = MADE.lock();
+        let place = made.iter().position(|codec| codec.view == view).unwrap_or(made.len());
+        if place == made.len() {
+            made.push(Arc::new(Self::try_new(view)?));
+        }
+        Ok(Arc::clone(&made[place]))
+    }
+
+    fn try_new(view: &'static View) -> Result<Self> {
         let layout = view.layout();
         let mut codec = Self {
             view,

@@ -6,12 +6,14 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::index::Block;
+use super::pull::Pull;
 use crate::error::{Error, Result};
 
 /// The version of the store's format that this code writes, and the newest that it reads.
 pub(super) const FORMAT_VERSION: u32 = 1;
 
 pub(super) const FOLDER: &str = "manifests";
+pub(super) const DATA_FOLDER: &str = "data";
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Manifest {
@@ -22,6 +24,7 @@ pub(crate) struct Manifest {
     pub time: DateTime<Utc>,
     pub summary: String,
     pub segments: Vec<SegmentEntry>,
+    pub pulls: Vec<Pull>,
 }
 
 /// One segment: a pair of Parquet files that hold rows of one view.
@@ -36,6 +39,20 @@ pub(crate) struct SegmentEntry {
     pub replaced: Vec<usize>,
     /// What the other blocks hold.
     pub scopes: Vec<ScopeEntry>,
+}
+
+impl SegmentEntry {
+    pub(super) fn files(&self) -> [(Path, Extent); 2] {
+        [(runs_path(&self.id), self.runs), (steps_path(&self.id), self.steps)]
+    }
+}
+
+pub(super) fn runs_path(id: &str) -> Path {
+    Path::from(format!("{DATA_FOLDER}/{id}.runs.parquet"))
+}
+
+pub(super) fn steps_path(id: &str) -> Path {
+    Path::from(format!("{DATA_FOLDER}/{id}.steps.parquet"))
 }
 
 /// Some bytes of a file, and their checksum.
@@ -115,6 +132,17 @@ struct Envelope<'a> {
 }
 
 impl Manifest {
+    /// The commit that follows number `base`.
+    pub(super) fn after(
+        base: u64,
+        summary: String,
+        segments: Vec<SegmentEntry>,
+        pulls: Vec<Pull>,
+    ) -> Self {
+        let id = uuid::Uuid::new_v4().simple().to_string();
+        Self { number: base + 1, id, time: Utc::now(), summary, segments, pulls }
+    }
+
     pub(super) fn path(number: u64) -> Path {
         Path::from(format!("{FOLDER}/{number:020}.json"))
     }

@@ -9,17 +9,20 @@ mod event;
 mod index;
 mod manifest;
 mod merge;
+mod pull;
 mod segment;
 mod snapshot;
 mod staging;
 mod status;
 mod storage;
+mod upkeep;
 mod writer;
 
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
+use chrono::TimeDelta;
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::error::DataFusionError;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit, MemoryPool};
@@ -34,11 +37,13 @@ pub(crate) use self::index::RunColumn;
 use self::manifest::Manifest;
 pub(crate) use self::manifest::ScopeEntry;
 pub use self::merge::RowCounts;
+pub(crate) use self::pull::{Position, Pull, Pulled, Synced};
 pub(crate) use self::segment::Segment;
 pub(crate) use self::snapshot::{BlockRef, Snapshot};
 pub(crate) use self::staging::{Rows, Staging};
 pub use self::status::{Commit, Holding, Status};
 use self::storage::Storage;
+pub use self::upkeep::Checked;
 pub(crate) use self::writer::Sizes;
 use crate::error::{Error, Result};
 
@@ -54,6 +59,8 @@ const CACHE_BYTES: usize = 512 << 20;
 pub struct Store {
     shared: Arc<Shared>,
     sizes: Sizes,
+    /// For how long a commit can be gone back to, once the next is made.
+    history: TimeDelta,
 }
 
 #[derive(Debug)]
@@ -83,9 +90,15 @@ impl Store {
 
     /// Opens the store in a folder. If there is none, the first commit creates it.
     pub async fn open_or_create(folder: impl AsRef<Path>) -> Result<Self> {
-        let store = Self::new(Storage::local(folder.as_ref())?);
+        let store = Self::at(folder)?;
         store.snapshot().await?;
         Ok(store)
+    }
+
+    /// The store in a folder, with nothing read yet. A damaged one can then be
+    /// [restored](Self::restore).
+    pub fn at(folder: impl AsRef<Path>) -> Result<Self> {
+        Ok(Self::new(Storage::local(folder.as_ref())?))
     }
 
     /// Opens the store at the root of `objects`. If there is none, the first commit creates it.
@@ -109,7 +122,7 @@ impl Store {
             cache: Arc::new(Cache::new(CACHE_BYTES)),
             latest: RwLock::default(),
         };
-        Self { shared: Arc::new(shared), sizes: Sizes::default() }
+        Self { shared: Arc::new(shared), sizes: Sizes::default(), history: TimeDelta::days(7) }
     }
 
     /// Cuts blocks at `rows` rows, and all else in proportion, so that a test of a few hundred rows
@@ -124,6 +137,12 @@ impl Store {
             ..Sizes::default()
         };
         self
+    }
+
+    /// Keeps commits for `history` rather than seven days, so that a test need not wait.
+    #[doc(hidden)]
+    pub fn with_history(self, history: TimeDelta) -> Self {
+        Self { history, ..self }
     }
 
     /// Counts the cache against `pool`, if that has a limit, and keeps it to a quarter of it.

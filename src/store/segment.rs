@@ -19,18 +19,10 @@ use tokio::sync::OnceCell;
 use super::cache::{Cache, Decoded, Key};
 use super::event::{Codec, Event, Measures, Unit, integers};
 use super::index::{self, Block, Index, RunColumn};
-use super::manifest::{Extent, SegmentEntry};
+use super::manifest::{Extent, SegmentEntry, runs_path, steps_path};
 use super::storage::Storage;
 use crate::error::{Error, Result};
 use crate::views::{Layout, View};
-
-pub(super) fn runs_path(id: &str) -> Path {
-    Path::from(format!("data/{id}.runs.parquet"))
-}
-
-pub(super) fn steps_path(id: &str) -> Path {
-    Path::from(format!("data/{id}.steps.parquet"))
-}
 
 /// An immutable pair of files, laid out as [`super::index`] describes.
 #[derive(Debug)]

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::cache::Cache;
 use super::index::{Block, Index};
 use super::manifest::{Manifest, ScopeEntry, SegmentEntry};
+use super::pull::Pull;
 use super::segment::Segment;
 use super::storage::Storage;
 use crate::error::Result;
@@ -17,6 +18,8 @@ pub(crate) struct Snapshot {
     pub(super) manifest: Manifest,
     /// One for each of the manifest's entries.
     segments: Vec<Arc<Segment>>,
+    /// Tells every process that the files are in use.
+    _lock: Option<std::fs::File>,
 }
 
 /// A block of a segment.
@@ -51,11 +54,16 @@ impl Snapshot {
             None => Segment::try_new(entry, storage, cache).map(Arc::new),
         };
         let segments = manifest.segments.iter().map(segment).collect::<Result<_>>()?;
-        Ok(Self { manifest, segments })
+        Ok(Self { _lock: storage.hold(manifest.number), manifest, segments })
     }
 
     pub(super) fn segments(&self) -> impl Iterator<Item = (&SegmentEntry, &Arc<Segment>)> {
         self.manifest.segments.iter().zip(&self.segments)
+    }
+
+    /// When each view was last imported or synced, in each project and region.
+    pub(crate) fn pulls(&self) -> &[Pull] {
+        &self.manifest.pulls
     }
 
     /// What each segment holds of each project and region.

@@ -8,9 +8,6 @@ use super::{Snapshot, Store};
 use crate::error::Result;
 use crate::views::View;
 
-/// How many of the newest commits a [`Status`] lists.
-const RECENT_COMMITS: usize = 10;
-
 /// What a store holds, and its recent commits.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
@@ -27,7 +24,7 @@ pub struct Status {
 pub struct Holding {
     /// The view.
     pub view: &'static View,
-    /// The administration project.
+    /// The project.
     pub project: String,
     /// The region, in lower case.
     pub region: String,
@@ -37,6 +34,8 @@ pub struct Holding {
     pub first: DateTime<Utc>,
     /// The time of the latest row.
     pub last: DateTime<Utc>,
+    /// When it was last imported or synced. Jobs have this only from a sync of their own project.
+    pub pulled: Option<DateTime<Utc>>,
 }
 
 /// One commit.
@@ -65,6 +64,11 @@ impl Snapshot {
                 rows: 0,
                 first,
                 last,
+                pulled: self
+                    .pulls()
+                    .iter()
+                    .find(|pull| pull.is_of(view, &scope.project, &scope.region))
+                    .map(|pull| pull.time),
             });
             holding.rows += scope.rows;
             holding.first = holding.first.min(first);
@@ -76,12 +80,17 @@ impl Snapshot {
 
 impl Store {
     /// The commits that led to `snapshot`, newest first.
-    pub(crate) async fn recent_commits(&self, snapshot: &Snapshot) -> Result<Vec<Commit>> {
+    pub(crate) async fn recent_commits(
+        &self,
+        snapshot: &Snapshot,
+        count: usize,
+    ) -> Result<Vec<Commit>> {
         let mut commits = Vec::new();
-        for number in (1..=snapshot.manifest.number).rev().take(RECENT_COMMITS) {
-            if let Some(manifest) = self.shared.storage.manifest(number).await? {
-                commits.push(Commit { number, time: manifest.time, summary: manifest.summary });
-            }
+        for number in (1..=snapshot.manifest.number).rev().take(count) {
+            let Some(manifest) = self.shared.storage.manifest(number).await? else {
+                break;
+            };
+            commits.push(Commit { number, time: manifest.time, summary: manifest.summary });
         }
         Ok(commits)
     }

@@ -1,11 +1,12 @@
 //! The store's files, over `object_store`, with the syncing that a local disk needs.
 
-use std::fs::{self, File};
+use std::fs::{self, File, TryLockError};
 use std::io::{ErrorKind, Read, Seek, SeekFrom};
 use std::path::{Path as FsPath, PathBuf};
 use std::sync::Arc;
 
 use bytes::Bytes;
+use chrono::{DateTime, Utc};
 use futures::TryStreamExt;
 use object_store::local::LocalFileSystem;
 use object_store::path::Path;
@@ -16,6 +17,9 @@ use crate::error::{Error, Result};
 
 /// This many bytes of a local file are read sooner than another thread is woken to read them.
 const SMALL_READ: u64 = 256 << 10;
+
+/// Holds the number of a recent commit, so that the loss of the newest manifest does not go unseen.
+const HEAD: &str = "head";
 
 const MISSING: &str = "it is missing";
 const CUT_SHORT: &str = "it is cut short";
@@ -50,10 +54,21 @@ impl Storage {
             Some(folder) if extent.bytes <= SMALL_READ => read_at_once(folder, path, extent)?,
             _ => self.fetch(path, extent).await?,
         };
-        if crc32fast::hash(&bytes) != extent.crc32 {
+        if (bytes.len() as u64) < extent.bytes {
+            return Err(Error::damaged(path, CUT_SHORT));
+        } else if crc32fast::hash(&bytes) != extent.crc32 {
             return Err(Error::damaged(path, "its checksum is wrong"));
         }
         Ok(bytes)
+    }
+
+    /// Checks the whole of a file.
+    pub(super) async fn verify(&self, path: &Path, whole: Extent) -> Result<()> {
+        self.read(path, whole).await?;
+        match self.objects.head(path).await?.size == whole.bytes {
+            true => Ok(()),
+            false => Err(Error::damaged(path, "it has grown")),
+        }
     }
 
     async fn fetch(&self, path: &Path, extent: Extent) -> Result<Bytes> {
@@ -76,7 +91,20 @@ impl Storage {
 
     /// Removes a file that no manifest names. A failure only wastes space.
     pub(super) async fn discard(&self, path: &Path) {
-        self.objects.delete(path).await.ok();
+        self.remove(path).await.ok();
+    }
+
+    pub(super) async fn remove(&self, path: &Path) -> Result<()> {
+        match self.folder.as_ref().map(|root| root.join(path.as_ref())) {
+            Some(file) => fs::remove_file(&file).or_else(|cause| match cause.kind() {
+                ErrorKind::NotFound => Ok(()),
+                _ => Err(Error::io(file, cause)),
+            }),
+            None => match self.objects.delete(path).await {
+                Err(object_store::Error::NotFound { .. }) => Ok(()),
+                other => Ok(other?),
+            },
+        }
     }
 
     /// Makes `manifest` the newest, unless another writer has taken its number.
@@ -103,6 +131,7 @@ impl Storage {
             }
         }
         self.sync(&path).await?;
+        self.objects.put(&HEAD.into(), format!("{}\n", manifest.number).into()).await.ok();
         Ok(true)
     }
 
@@ -119,42 +148,96 @@ impl Storage {
         if let Some(newer) = self.newer_local_manifest(known) {
             return newer;
         }
+        match self.newest_number(known).await? {
+            number if number == known => Ok(None),
+            number => self.manifest(number).await?.ok_or_else(|| lost(number)).map(Some),
+        }
+    }
+
+    /// The number of the newest commit, which is at least `known`.
+    pub(super) async fn newest_number(&self, known: u64) -> Result<u64> {
+        let head = match known {
+            0 => match self.objects.get(&HEAD.into()).await {
+                Err(object_store::Error::NotFound { .. }) => 0,
+                found => parse_head(&found?.bytes().await?),
+            },
+            _ => known,
+        };
         let folder = Path::from(manifest::FOLDER);
         let files = self.objects.list_with_offset(Some(&folder), &Manifest::path(known));
         let files: Vec<_> = files.try_collect().await?;
         let numbers =
             files.iter().filter_map(|file| Manifest::number_of(file.location.filename()?));
-        match numbers.max() {
-            Some(number) => self.manifest(number).await,
-            None => Ok(None),
-        }
+        Ok(numbers.fold(head, u64::max))
     }
 
-    /// The same without waiting, or `None` if the store is not in a local folder.
+    /// The files in one of the store's folders, with when each was written.
+    pub(super) async fn list(&self, folder: &str) -> Result<Vec<(Path, DateTime<Utc>)>> {
+        let Some(root) = &self.folder else {
+            let files = self.objects.list(Some(&folder.into()));
+            return Ok(files
+                .map_ok(|file| (file.location, file.last_modified))
+                .try_collect()
+                .await?);
+        };
+        // `object_store` hides the temporary files that a killed writer leaves.
+        let mut files = Vec::new();
+        let entries = match fs::read_dir(root.join(folder)) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(files),
+            entries => entries.map_err(|cause| Error::io(root, cause))?,
+        };
+        for entry in entries.flatten() {
+            let path = Path::parse(format!("{folder}/{}", entry.file_name().display()));
+            let written = entry.metadata().and_then(|own| own.modified());
+            files.extend(path.ok().zip(written.ok().map(DateTime::from)));
+        }
+        Ok(files)
+    }
+
+    /// Keeps a commit's files from being removed while the result lives. Only a folder has locks.
+    pub(super) fn hold(&self, number: u64) -> Option<File> {
+        self.open_manifest(number).filter(|file| file.try_lock_shared().is_ok())
+    }
+
+    pub(super) fn is_held(&self, number: u64) -> bool {
+        let locked = self.open_manifest(number).map(|file| file.try_lock());
+        matches!(locked, Some(Err(TryLockError::WouldBlock)))
+    }
+
+    fn open_manifest(&self, number: u64) -> Option<File> {
+        File::open(self.folder.as_ref()?.join(Manifest::path(number).as_ref())).ok()
+    }
+
+    /// [`Self::newer_manifest`] without waiting, or `None` if the store is not in a local folder.
     ///
-    /// Every statement asks, and the usual answer costs one `stat`.
+    /// Every statement asks, and the usual answer costs two `stat`s.
     pub(super) fn newer_local_manifest(&self, known: u64) -> Option<Result<Option<Manifest>>> {
         let root = self.folder.as_ref()?;
         let file = |number| root.join(Manifest::path(number).as_ref());
-        let newest = || -> std::io::Result<Option<(u64, Vec<u8>)>> {
-            if known > 0 && !file(known + 1).try_exists()? {
-                return Ok(None);
+        let newest = || -> std::io::Result<u64> {
+            // Old manifests are removed in order, so while this one is there the next would be too.
+            if known > 0 && !file(known + 1).try_exists()? && file(known).try_exists()? {
+                return Ok(known);
             }
-            let entries = match fs::read_dir(root.join(manifest::FOLDER)) {
-                Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-                entries => entries?,
-            };
-            let mut newest = None;
-            for entry in entries {
-                newest = newest.max(entry?.file_name().to_str().and_then(Manifest::number_of));
+            let mut newest = parse_head(&fs::read(root.join(HEAD)).unwrap_or_default());
+            match fs::read_dir(root.join(manifest::FOLDER)) {
+                Err(error) if error.kind() == ErrorKind::NotFound => {}
+                entries => {
+                    for entry in entries? {
+                        let number = entry?.file_name().to_str().and_then(Manifest::number_of);
+                        newest = newest.max(number.unwrap_or(0));
+                    }
+                }
             }
-            newest.map(|number| Ok((number, fs::read(file(number))?))).transpose()
+            Ok(newest)
         };
-        Some(match newest() {
-            Ok(found) => {
-                found.map(|(number, bytes)| Manifest::from_bytes(number, &bytes)).transpose()
-            }
-            Err(cause) => Err(Error::io(root, cause)),
+        Some(match newest().map_err(|cause| Error::io(root, cause)) {
+            Ok(number) if number > known => match fs::read(file(number)) {
+                Ok(bytes) => Manifest::from_bytes(number, &bytes).map(Some),
+                Err(cause) if cause.kind() == ErrorKind::NotFound => Err(lost(number)),
+                Err(cause) => Err(Error::io(file(number), cause)),
+            },
+            other => other.map(|_| None),
         })
     }
 
@@ -179,6 +262,14 @@ impl Storage {
         };
         super::blocking(sync).await
     }
+}
+
+fn parse_head(bytes: &[u8]) -> u64 {
+    String::from_utf8_lossy(bytes).trim().parse().unwrap_or(0)
+}
+
+fn lost(number: u64) -> Error {
+    Error::damaged(Manifest::path(number), MISSING)
 }
 
 fn read_at_once(folder: &FsPath, path: &Path, extent: Extent) -> Result<Bytes> {

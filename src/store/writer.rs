@@ -17,8 +17,7 @@ use datafusion::parquet::schema::types::ColumnPath;
 
 use super::event::{Action, Codec, Event, Measures, Series, Settings, Unit, from_integers};
 use super::index::{self, Block, Delete, Index, RowGroup};
-use super::manifest::{Extent, ScopeEntry, SegmentEntry};
-use super::segment::{runs_path, steps_path};
+use super::manifest::{Extent, ScopeEntry, SegmentEntry, runs_path, steps_path};
 use super::storage::Storage;
 use crate::error::Result;
 use crate::views::Clustering;
@@ -49,11 +48,15 @@ impl Default for Sizes {
     }
 }
 
+/// The files that a commit has begun to write.
+pub(super) type Begun = Arc<parking_lot::Mutex<Vec<object_store::path::Path>>>;
+
 /// Writes one view's rows, which arrive sorted by series and time.
 pub(super) struct Writer {
     codec: Arc<Codec>,
     storage: Arc<Storage>,
     sizes: Sizes,
+    begun: Begun,
     draft: Draft,
     /// Whether the draft's last block takes more rows.
     block_open: bool,
@@ -83,11 +86,17 @@ struct Run {
 }
 
 impl Writer {
-    pub(super) fn new(codec: Arc<Codec>, storage: Arc<Storage>, sizes: Sizes) -> Self {
+    pub(super) fn new(
+        codec: Arc<Codec>,
+        storage: Arc<Storage>,
+        sizes: Sizes,
+        begun: Begun,
+    ) -> Self {
         Self {
             codec,
             storage,
             sizes,
+            begun,
             draft: Draft::default(),
             block_open: false,
             unsorted: Vec::new(),
@@ -155,10 +164,15 @@ impl Writer {
         let draft = std::mem::take(&mut self.draft);
         let (codec, storage, sizes) =
             (Arc::clone(&self.codec), Arc::clone(&self.storage), self.sizes);
+        let begun = Arc::clone(&self.begun);
         self.writing = Some(SpawnedTask::spawn(async move {
             let (entry, runs, steps) = super::blocking(move || draft.encode(&codec, sizes)).await?;
             let (runs_path, steps_path) = (runs_path(&entry.id), steps_path(&entry.id));
-            futures::try_join!(storage.write(&runs_path, runs), storage.write(&steps_path, steps))?;
+            begun.lock().extend([runs_path.clone(), steps_path.clone()]);
+            // Neither is left under way when the other fails, so that both can be removed.
+            let written =
+                futures::join!(storage.write(&runs_path, runs), storage.write(&steps_path, steps));
+            written.0.and(written.1)?;
             Ok(entry)
         }));
         Ok(())

@@ -162,7 +162,7 @@ impl View {
     }
 
     /// Whether it is about capacity, so that its projects are administration projects.
-    pub(crate) fn is_of_capacity(&self) -> bool {
+    pub fn is_of_capacity(&self) -> bool {
         self.clustering == Clustering::ByKey
     }
 

@@ -33,10 +33,16 @@ pub(crate) fn parse(text: &str) -> Result<String, String> {
     Ok(name.to_owned())
 }
 
-/// How the job views name a reservation. Only the multi-regions are in capitals.
-pub(crate) fn reservation_id(project: &str, region: &str, name: &str) -> String {
+/// A region as Google's APIs write it, with only the multi-regions in capitals.
+pub(crate) fn location(region: &str) -> &str {
     match region {
-        "us" | "eu" => format!("{project}:{}.{name}", region.to_ascii_uppercase()),
-        _ => format!("{project}:{region}.{name}"),
+        "us" => "US",
+        "eu" => "EU",
+        _ => region,
     }
+}
+
+/// How the job views name a reservation.
+pub(crate) fn reservation_id(project: &str, region: &str, name: &str) -> String {
+    format!("{project}:{}.{name}", location(region))
 }

@@ -92,7 +92,7 @@ async fn nothing_shows_or_names_a_project_that_is_not_permitted() {
     }
     assert!(!context.catalog_names().contains(&"secret".to_owned()));
     assert_eq!(
-        Vec::from_iter(catalog.status().await.unwrap().holdings.iter().map(|held| &held.project)),
+        Vec::from_iter(catalog.status(10).await.unwrap().holdings.iter().map(|held| &held.project)),
         ["p"]
     );
 

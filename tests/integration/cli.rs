@@ -1,76 +1,11 @@
-//! The real program, in a folder of its own.
+//! The command line.
 
 use std::fs;
-use std::io::Write;
-use std::process::{Command, Stdio};
 
 use serde_json::{Value, json};
-use tempfile::TempDir;
 
+use crate::program::Folder;
 use crate::support::{assert_contains, change, failover, with};
-
-struct Folder(TempDir);
-
-#[derive(Debug)]
-struct Ran {
-    code: i32,
-    stdout: Vec<u8>,
-    stderr: String,
-}
-
-impl Ran {
-    fn text(&self) -> &str {
-        std::str::from_utf8(&self.stdout).unwrap()
-    }
-}
-
-impl Folder {
-    fn new() -> Self {
-        Self(tempfile::tempdir().unwrap())
-    }
-
-    fn write(&self, name: &str, bytes: impl AsRef<[u8]>) {
-        fs::write(self.0.path().join(name), bytes).unwrap();
-    }
-
-    /// `words` are split at spaces, and `more` are not.
-    fn command(&self, words: &str, more: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_slotlog"));
-        command
-            .args(words.split(' '))
-            .args(more)
-            .current_dir(self.0.path())
-            .env_remove("SLOTLOG_STORE");
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        command
-    }
-
-    fn run_with_input(&self, words: &str, more: &[&str], input: &[u8]) -> Ran {
-        let mut child = self.command(words, more).spawn().unwrap();
-        child.stdin.take().unwrap().write_all(input).unwrap();
-        let output = child.wait_with_output().unwrap();
-        Ran {
-            code: output.status.code().unwrap(),
-            stdout: output.stdout,
-            stderr: String::from_utf8(output.stderr).unwrap(),
-        }
-    }
-
-    fn run(&self, words: &str, more: &[&str]) -> Ran {
-        self.run_with_input(words, more, b"")
-    }
-
-    #[track_caller]
-    fn ok(&self, words: &str, more: &[&str]) -> Ran {
-        let ran = self.run(words, more);
-        assert_eq!(ran.code, 0, "{words} {more:?}\n{}", ran.stderr);
-        ran
-    }
-
-    fn has_store(&self) -> bool {
-        self.0.path().join("slotlog-store").exists()
-    }
-}
 
 #[test]
 fn the_documented_query_on_failovers_draws_the_documented_table() {
@@ -197,9 +132,9 @@ fn an_import_is_all_of_its_files_or_none_and_says_what_it_did() {
         "RESERVATION_CHANGES in project p, region us: 2 new, 0 updated, 2 already known",
     );
     assert_contains(&imported.stderr, "retention hides rows");
-    assert_eq!(
+    assert_contains(
         folder.ok("status --format csv", &[]).text(),
-        "project_id,region,view,rows,first,last\np,us,RESERVATION_CHANGES,2,2020-01-01T00:00:00Z,2020-01-02T00:00:00Z\n"
+        "project_id,region,view,rows,first,last,pulled\np,us,RESERVATION_CHANGES,2,2020-01-01T00:00:00Z,2020-01-02T00:00:00Z,20",
     );
 
     let count = "SELECT COUNT(*) AS n FROM `region-us`.INFORMATION_SCHEMA.RESERVATION_CHANGES";

@@ -9,7 +9,7 @@ use datafusion::prelude::SessionContext;
 use slotlog::{Catalog, Session, Store};
 
 use crate::scan::{metric, unread_store};
-use crate::support::{assert_contains, googlesql, lines, query, time, try_googlesql};
+use crate::support::{googlesql, lines, query, time, try_googlesql};
 
 fn no_views() -> Catalog {
     Catalog::new(&Store::in_memory())

@@ -22,7 +22,7 @@ async fn read(file: impl Into<Vec<u8>>, columns: &str) -> Vec<String> {
 async fn refusal(file: impl Into<Vec<u8>>) -> String {
     let store = Store::in_memory();
     let error = try_import(&store, file).await.unwrap_err();
-    assert!(Catalog::new(&store).status().await.unwrap().commits.is_empty());
+    assert!(Catalog::new(&store).status(10).await.unwrap().commits.is_empty());
     error.to_string()
 }
 
@@ -166,11 +166,11 @@ async fn a_damaged_or_ambiguous_file_is_refused_with_its_cause() {
         ("".into(), "the file is empty"),
         (format!("[{row},").into(), "row 2: the file is cut short"),
         (format!("{row}\n{{\"a\":").into(), "row 2: the file is cut short"),
-        (format!("{row}\nWarning!").into(), "row 2: expected a JSON object, found \"Warning!\""),
+        (format!("{row}\nWarning!").into(), "row 2: expected a JSON object that names its values, found \"Warning!\""),
         (format!("{HEADER}\n{line},1\n{line}").into(), "row 2: expected 5 cells"),
         (format!("{HEADER}\n{line},\"1\n{line},2\n").into(), "row 1: a quote is never closed"),
-        (format!("{line},1\n").into(), "CSV with a header"),
-        ("BigQuery error in query operation: denied".into(), "found \"BigQuery error"),
+        (format!("{line},1\n").into(), "expected a header"),
+        ("BigQuery error in query operation: denied".into(), "failed with \"BigQuery error"),
         (
             format!("{HEADER},current_slots,max_slots\n{line},1,2,3").into(),
             "could be the column max_slots or the field autoscale.max_slots",

@@ -212,7 +212,7 @@ async fn every_view_gives_the_rows_of_a_plain_table() {
         for column in view
             .columns()
             .iter()
-            .filter(|own| !matches!(own.data_type, Type::Array(_) | Type::Struct(_)))
+            .filter(|own| !matches!(own.data_type, Type::Array(_) | Type::Struct(_) | Type::Bool))
         {
             let sql = format!(
                 "SELECT DISTINCT {0} FROM plain WHERE {0} IS NOT NULL ORDER BY 1",

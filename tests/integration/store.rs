@@ -62,14 +62,18 @@ async fn racing_writers_lose_nothing_and_double_nothing() {
 }
 
 #[tokio::test]
-async fn an_import_that_adds_nothing_makes_no_commit() {
+async fn an_import_that_adds_nothing_writes_no_data_but_is_recorded() {
     let folder = folder_with_one_row().await;
     let store = Store::open(folder.path()).await.unwrap();
+    let pulled = async || Catalog::new(&store).status(0).await.unwrap().holdings[0].pulled;
+    let first = pulled().await;
     assert_eq!(
         import(&store, &[change("r", "CREATE", "2026-01-01 00:00:00")]).await[0].rows.known,
         1
     );
-    assert_eq!(Catalog::new(&store).status().await.unwrap().commits.len(), 1);
+    assert!(
+        pulled().await > first && fs::read_dir(folder.path().join("data")).unwrap().count() == 2
+    );
 }
 
 #[tokio::test]

@@ -119,3 +119,17 @@ pub(crate) fn assert_contains(text: impl ToString, part: &str) {
     let text = text.to_string();
     assert!(text.contains(part), "expected {part:?} in:\n{text}");
 }
+
+/// A number from the environment, for a longer run than usual.
+pub(crate) fn setting(name: &str, usual: u64) -> u64 {
+    std::env::var(name).map_or(usual, |text| text.parse().unwrap())
+}
+
+/// Rewrites a store's first manifest, as `docs/store.md` describes it.
+pub(crate) fn edit_manifest(store: &std::path::Path, edit: impl FnOnce(&mut Value)) {
+    let file = store.join("manifests/00000000000000000001.json");
+    let mut manifest: Value = serde_json::from_slice(&std::fs::read(&file).unwrap()).unwrap();
+    edit(&mut manifest["commit"]);
+    manifest["crc32"] = crc32fast::hash(manifest["commit"].to_string().as_bytes()).into();
+    std::fs::write(file, manifest.to_string()).unwrap();
+}

@@ -1,16 +1,17 @@
 //! The command line, and what its options make.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::Context;
 use chrono::{DateTime, Utc};
 use clap::error::ErrorKind;
 use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
 use slotlog::datafusion::prelude::SessionContext;
-use slotlog::views::View;
 use slotlog::{Access, Catalog, Policy, Retention, Store};
 
 use crate::output::Format;
+use crate::{generate, import, sql, sync};
 
 /// Keeps BigQuery's reservation and failover history for good, and runs your GoogleSQL on it.
 #[derive(Debug, Parser)]
@@ -29,17 +30,32 @@ pub(crate) enum Command {
     /// It is kept only if --store is given.
     Demo,
     /// Add exports to the store, all of them or none
-    Import(ImportArgs),
+    Import(import::Args),
+    /// Pull new rows of --project from BigQuery
+    ///
+    /// It uses the token in SLOTLOG_ACCESS_TOKEN, or else Application Default Credentials.
+    Sync(sync::Args),
     /// Run GoogleSQL
-    Sql(SqlArgs),
+    Sql(sql::Args),
     /// Make up a history, in the store or in a file
     ///
     /// It ends now, or at --as-of. --project names its main project.
-    Generate(GenerateArgs),
+    Generate(generate::Args),
     /// Show what the store holds, and its recent commits
-    Status,
-    /// Merge small blocks; each import does so for recent ones
+    Status {
+        /// How many commits to list
+        #[arg(long, default_value_t = 10, value_name = "COUNT")]
+        commits: usize,
+    },
+    /// Verify each of the store's files against its checksum
+    Check,
+    /// Merge small blocks and remove old files; imports do both as they go
     Compact,
+    /// Go back to what the store held after a commit of the last seven days
+    Restore {
+        /// Its number, as status lists it; 0 is the empty store
+        commit: u64,
+    },
 }
 
 #[derive(Debug, Args)]
@@ -76,78 +92,6 @@ pub(crate) enum Switch {
     Off,
 }
 
-#[derive(Debug, Args)]
-pub(crate) struct ImportArgs {
-    /// Files of JSON, CSV, Parquet or Arrow; folders of them; or - for standard input
-    #[arg(required = true, value_name = "PATH")]
-    pub paths: Vec<PathBuf>,
-    #[command(flatten)]
-    pub origin: Origin,
-}
-
-/// What an export may not say of itself.
-#[derive(Debug, Args)]
-pub(crate) struct Origin {
-    /// The region that the export came from, such as us, for rows that do not tell
-    #[arg(long)]
-    pub region: Option<String>,
-    /// The view that the export came from [default: told by its columns]
-    #[arg(long, value_parser = View::named)]
-    pub view: Option<&'static View>,
-}
-
-#[derive(Debug, Args)]
-pub(crate) struct SqlArgs {
-    /// A query or a script [default: standard input]
-    #[arg(allow_hyphen_values = true, value_parser = query)]
-    pub query: Option<String>,
-    /// Read the script from a file
-    #[arg(short, long, conflicts_with = "query")]
-    pub file: Option<PathBuf>,
-    /// Query an export instead of the store
-    #[arg(long, value_name = "PATH")]
-    pub data: Vec<PathBuf>,
-    #[command(flatten)]
-    pub origin: Origin,
-    /// The most memory to use, such as 500M or 2G; larger sorts and joins spill to disk
-    #[arg(long, value_name = "SIZE", value_parser = size)]
-    pub memory_limit: Option<usize>,
-    /// Change a setting of the engine, such as slotlog.read_ends=false
-    #[arg(long, value_name = "KEY=VALUE", value_parser = setting)]
-    pub set: Vec<[String; 2]>,
-    /// A value for @NAME; an empty TYPE is STRING
-    #[arg(long, alias = "parameter", value_name = "NAME:TYPE:VALUE", value_parser = parameter)]
-    pub param: Vec<[String; 3]>,
-    /// Say how long each statement took
-    #[arg(long)]
-    pub timing: bool,
-}
-
-#[derive(Debug, Args)]
-pub(crate) struct GenerateArgs {
-    /// How many changes to reservations
-    #[arg(long, default_value_t = 100_000)]
-    pub rows: u64,
-    /// The same seed and --as-of give the same rows
-    #[arg(long, default_value_t = 0)]
-    pub seed: u64,
-    /// How long the history is
-    #[arg(long, default_value_t = 365)]
-    pub days: u32,
-    /// How many reservations [default: more for more rows]
-    #[arg(long)]
-    pub reservations: Option<u64>,
-    /// About how many rows of JOBS_TIMELINE [default: as many as --rows, up to 100000]
-    #[arg(long, value_name = "ROWS")]
-    pub job_seconds: Option<u64>,
-    /// Write one view to this file, or - for standard output, in --format or as its name ends
-    #[arg(long, short, value_name = "FILE")]
-    pub output: Option<PathBuf>,
-    /// The view to write [default: RESERVATION_CHANGES]
-    #[arg(long, value_parser = View::named, requires = "output")]
-    pub view: Option<&'static View>,
-}
-
 fn time(text: &str) -> Result<DateTime<Utc>, &'static str> {
     slotlog::text::parse_timestamp(text)
         .ok_or("expected a time such as 2026-04-01 or '2026-04-01 09:30:00', with an optional zone")
@@ -157,24 +101,6 @@ fn policy(text: &str) -> Result<(String, PathBuf), &'static str> {
     text.split_once('=')
         .map(|(project, file)| (project.to_owned(), file.into()))
         .ok_or("expected PROJECT=FILE")
-}
-
-/// A script may begin with a `--` comment, but a misspelt option is not a script.
-fn query(text: &str) -> Result<String, &'static str> {
-    if text.starts_with('-') && !text.contains('\n') {
-        Err("there is no such option")
-    } else {
-        Ok(text.to_owned())
-    }
-}
-
-fn parameter(text: &str) -> Result<[String; 3], &'static str> {
-    match Vec::from_iter(text.splitn(3, ':'))[..] {
-        [name, kind, value] if !name.is_empty() => {
-            Ok([name, if kind.is_empty() { "STRING" } else { kind }, value].map(str::to_owned))
-        }
-        _ => Err("expected NAME:TYPE:VALUE, such as days:INT64:7"),
-    }
 }
 
 /// An error that exits with 2, as those that clap finds do.
@@ -203,10 +129,19 @@ const MAX_TEXT_BYTES: u64 = 64 << 20;
 
 impl Options {
     pub(crate) fn store_folder(&self) -> PathBuf {
-        let from_environment = || {
-            std::env::var_os("SLOTLOG_STORE").filter(|folder| !folder.is_empty()).map(PathBuf::from)
-        };
-        self.store.clone().or_else(from_environment).unwrap_or_else(|| "slotlog-store".into())
+        let named = self.store.clone().or_else(|| variable("SLOTLOG_STORE").map(PathBuf::from));
+        named.unwrap_or_else(|| "slotlog-store".into())
+    }
+
+    pub(crate) fn store(&self) -> anyhow::Result<Store> {
+        Ok(Store::at(self.store_folder())?)
+    }
+
+    pub(crate) fn store_to_write(&self) -> anyhow::Result<Store> {
+        match self.policy.is_empty() {
+            true => self.store(),
+            false => Err(wrong_call("--policy says what may be read, and this command writes")),
+        }
     }
 
     pub(crate) fn format(&self) -> Format {
@@ -247,15 +182,26 @@ impl Options {
     }
 }
 
-fn setting(text: &str) -> Result<[String; 2], &'static str> {
-    let (key, value) = text.split_once('=').ok_or("expected KEY=VALUE")?;
-    Ok([key, value].map(str::to_owned))
-}
-
-fn size(text: &str) -> Result<usize, &'static str> {
+pub(crate) fn size(text: &str) -> Result<usize, &'static str> {
     let short = text.to_ascii_uppercase();
     SessionContext::parse_capacity_limit("", short.trim_end_matches('B').trim_end_matches('I'))
         .ok()
         .filter(|&bytes| bytes > 0)
         .ok_or("expected a size such as 500M or 2G")
+}
+
+pub(crate) fn duration(text: &str) -> Result<Duration, &'static str> {
+    let units = [("s", 1), ("m", 60), ("h", 60 * 60), ("d", 24 * 60 * 60)];
+    let seconds = units.iter().find_map(|(unit, seconds)| {
+        Some(
+            u64::from(text.strip_suffix(unit)?.parse::<std::num::NonZeroU32>().ok()?.get())
+                * seconds,
+        )
+    });
+    seconds.map(Duration::from_secs).ok_or("expected a duration such as 60s, 15m or 6h")
+}
+
+/// An environment variable, unless it is empty.
+pub(crate) fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
 }

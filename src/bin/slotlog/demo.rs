@@ -25,7 +25,7 @@ pub(crate) async fn run(options: &Options) -> anyhow::Result<()> {
     };
     let project = options.project.as_deref().unwrap_or(PROJECT);
     if !Catalog::new(&store)
-        .status()
+        .status(0)
         .await?
         .holdings
         .iter()

@@ -10,12 +10,13 @@ mod import;
 mod output;
 mod sql;
 mod status;
+mod sync;
+mod upkeep;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::Parser;
-use slotlog::Store;
 
 use self::args::{Cli, Command};
 
@@ -29,6 +30,7 @@ fn main() -> ExitCode {
     let cli = Cli::parse();
     let outcome = tokio::runtime::Builder::new_multi_thread()
         .thread_stack_size(STACK_BYTES)
+        .enable_all()
         .build()
         .map_err(anyhow::Error::from)
         .and_then(|runtime| {
@@ -53,16 +55,11 @@ async fn run(Cli { command, options }: Cli) -> anyhow::Result<()> {
         Command::Import(args) => import::run(&options, &args).await,
         Command::Sql(args) => sql::run(&options, &args).await,
         Command::Generate(args) => generate::run(&options, &args).await,
-        Command::Status => status::run(&options).await,
-        Command::Compact => {
-            let merged = Store::open(options.store_folder()).await?.compact().await?;
-            say(if merged {
-                "Merged the small blocks."
-            } else {
-                "No blocks are small enough to merge."
-            });
-            Ok(())
-        }
+        Command::Sync(args) => sync::run(&options, &args).await,
+        Command::Status { commits } => status::run(&options, commits).await,
+        Command::Check => upkeep::check(&options).await,
+        Command::Compact => upkeep::compact(&options).await,
+        Command::Restore { commit } => upkeep::restore(&options, commit).await,
     }
 }
 

@@ -1,16 +1,67 @@
 //! `slotlog sql`.
 
 use std::io::IsTerminal;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use slotlog::{Outcome, Retention, Session, Store};
+use slotlog::{Outcome, Retention, Session};
 
-use crate::args::{Options, SqlArgs, read_text, wrong_call};
+use crate::args::{Options, read_text, wrong_call};
+use crate::import::Origin;
 use crate::output::{self, Format};
 use crate::{import, say};
 
-pub(crate) async fn run(options: &Options, args: &SqlArgs) -> anyhow::Result<()> {
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    /// A query or a script [default: standard input]
+    #[arg(allow_hyphen_values = true, value_parser = query)]
+    query: Option<String>,
+    /// Read the script from a file
+    #[arg(short, long, conflicts_with = "query")]
+    file: Option<PathBuf>,
+    /// Query an export instead of the store
+    #[arg(long, value_name = "PATH")]
+    data: Vec<PathBuf>,
+    #[command(flatten)]
+    origin: Origin,
+    /// The most memory to use, such as 500M or 2G; larger sorts and joins spill to disk
+    #[arg(long, value_name = "SIZE", value_parser = crate::args::size)]
+    memory_limit: Option<usize>,
+    /// Change a setting of the engine, such as slotlog.read_ends=false
+    #[arg(long, value_name = "KEY=VALUE", value_parser = setting)]
+    set: Vec<[String; 2]>,
+    /// A value for @NAME; an empty TYPE is STRING
+    #[arg(long, alias = "parameter", value_name = "NAME:TYPE:VALUE", value_parser = parameter)]
+    param: Vec<[String; 3]>,
+    /// Say how long each statement took
+    #[arg(long)]
+    timing: bool,
+}
+
+/// A script may begin with a `--` comment, but a misspelt option is not a script.
+fn query(text: &str) -> Result<String, &'static str> {
+    if text.starts_with('-') && !text.contains('\n') {
+        Err("there is no such option")
+    } else {
+        Ok(text.to_owned())
+    }
+}
+
+fn parameter(text: &str) -> Result<[String; 3], &'static str> {
+    match Vec::from_iter(text.splitn(3, ':'))[..] {
+        [name, kind, value] if !name.is_empty() => {
+            Ok([name, if kind.is_empty() { "STRING" } else { kind }, value].map(str::to_owned))
+        }
+        _ => Err("expected NAME:TYPE:VALUE, such as days:INT64:7"),
+    }
+}
+
+fn setting(text: &str) -> Result<[String; 2], &'static str> {
+    let (key, value) = text.split_once('=').ok_or("expected KEY=VALUE")?;
+    Ok([key, value].map(str::to_owned))
+}
+
+pub(crate) async fn run(options: &Options, args: &Args) -> anyhow::Result<()> {
     let script = match (&args.query, &args.file) {
         (Some(query), _) => query.clone(),
         (_, Some(file)) => read_text(file)?,
@@ -25,10 +76,9 @@ pub(crate) async fn run(options: &Options, args: &SqlArgs) -> anyhow::Result<()>
                 "--region and --view describe the export of --data; a query names its own, as in `region-us`",
             ));
         }
-        options.catalog(&Store::open_or_create(options.store_folder()).await?, Retention::On)?
+        options.catalog(&options.store()?, Retention::On)?
     } else {
-        let store = Store::in_memory();
-        import::import(&store, options, &args.origin, &args.data).await?;
+        let store = import::into_memory(options, &args.origin, &args.data).await?;
         options.catalog(&store, Retention::Off)?
     };
     let mut session = match args.memory_limit {

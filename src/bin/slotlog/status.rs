@@ -11,11 +11,9 @@ use slotlog::{Retention, Store};
 use crate::args::Options;
 use crate::output::{Format, Writer};
 
-pub(crate) async fn run(options: &Options) -> anyhow::Result<()> {
-    let status = options
-        .catalog(&Store::open(options.store_folder()).await?, Retention::Off)?
-        .status()
-        .await?;
+pub(crate) async fn run(options: &Options, commits: usize) -> anyhow::Result<()> {
+    let store = Store::open(options.store_folder()).await?;
+    let status = options.catalog(&store, Retention::Off)?.status(commits).await?;
     let holdings = || {
         status.holdings.iter().filter(|holding| {
             options.project.as_ref().is_none_or(|project| *project == holding.project)
@@ -26,8 +24,9 @@ pub(crate) async fn run(options: &Options) -> anyhow::Result<()> {
         ("region", texts(holdings().map(|holding| holding.region.as_str()))),
         ("view", texts(holdings().map(|holding| holding.view.name()))),
         ("rows", counts(holdings().map(|holding| holding.rows))),
-        ("first", times(holdings().map(|holding| holding.first))),
-        ("last", times(holdings().map(|holding| holding.last))),
+        ("first", times(holdings().map(|holding| Some(holding.first)))),
+        ("last", times(holdings().map(|holding| Some(holding.last)))),
+        ("pulled", times(holdings().map(|holding| holding.pulled))),
     ];
     print(holdings, options.format())?;
 
@@ -36,7 +35,7 @@ pub(crate) async fn run(options: &Options) -> anyhow::Result<()> {
         let commits = || status.commits.iter();
         let commits = [
             ("commit", counts(commits().map(|commit| commit.number))),
-            ("time", times(commits().map(|commit| commit.time))),
+            ("time", times(commits().map(|commit| Some(commit.time)))),
             ("summary", texts(commits().map(|commit| commit.summary.as_str()))),
         ];
         print(commits, Format::Table)?;
@@ -59,9 +58,9 @@ fn counts(values: impl Iterator<Item = u64>) -> ArrayRef {
     Arc::new(Int64Array::from_iter_values(values.map(|count| count as i64)))
 }
 
-fn times(values: impl Iterator<Item = DateTime<Utc>>) -> ArrayRef {
+fn times(values: impl Iterator<Item = Option<DateTime<Utc>>>) -> ArrayRef {
     Arc::new(
-        TimestampMicrosecondArray::from_iter_values(values.map(|time| time.timestamp_micros()))
+        TimestampMicrosecondArray::from_iter(values.map(|time| Some(time?.timestamp_micros())))
             .with_timezone("UTC"),
     )
 }

@@ -104,6 +104,26 @@ impl Write for Sink {
     }
 }
 
+/// Standard output, made [`printable`] a line at a time. It holds the line that is under way.
+struct Terminal(Vec<u8>);
+
+impl Write for Terminal {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let (lines, rest) = bytes.split_at(memchr::memrchr(b'\n', bytes).map_or(0, |end| end + 1));
+        if !lines.is_empty() {
+            self.0.extend(lines);
+            self.flush()?;
+        }
+        self.0.extend(rest);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        let text = std::mem::take(&mut self.0);
+        io::stdout().write_all(printable(&String::from_utf8_lossy(&text)).as_bytes())
+    }
+}
+
 pub(crate) struct Writer {
     encoding: Encoding,
     closed: Arc<AtomicBool>,
@@ -119,11 +139,14 @@ enum Encoding {
 
 impl Writer {
     pub(crate) fn to_stdout(schema: SchemaRef, format: Format) -> anyhow::Result<Self> {
+        if !io::IsTerminal::is_terminal(&io::stdout()) {
+            return Self::new(io::stdout(), schema, format);
+        }
         anyhow::ensure!(
-            !format.holds_one_result() || !io::IsTerminal::is_terminal(&io::stdout()),
+            !format.holds_one_result(),
             "this format is not text; send the output to a file or a pipe"
         );
-        Self::new(io::stdout(), schema, format)
+        Self::new(Terminal(Vec::new()), schema, format)
     }
 
     pub(crate) fn new(

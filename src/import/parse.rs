@@ -1,0 +1,86 @@
+//! Turns a file's parts into rows to stage, on several threads.
+
+use std::sync::Arc;
+
+use datafusion::common::runtime::SpawnedTask;
+use futures::{StreamExt, stream};
+
+use super::conform::{Defaults, conform};
+use super::events;
+use super::findings::SharedFindings;
+use super::raw::{Part, Parts, RawBatch};
+use super::wrapped::unwrap;
+use crate::error::{Error, InputError, Result};
+use crate::store::{Codec, Rows, Unit, blocking, join};
+
+/// One batch's rows, ready to stage.
+pub(super) struct Batch {
+    pub codec: Arc<Codec>,
+    pub rows: Rows,
+    pub unit: Unit,
+}
+
+/// Each part's batches and count of rows, in order.
+pub(super) fn parse_in_parallel(
+    parts: Parts,
+    reader: Arc<Reader>,
+    at_once: usize,
+) -> impl futures::Stream<Item = Result<(Vec<Batch>, u64)>> {
+    let parts = stream::try_unfold(parts, |mut parts| {
+        blocking(move || guarded(|| Ok(parts.next().transpose()?.map(|part| (part, parts)))))
+    });
+    let parse = move |part: Result<Part>| {
+        let reader = Arc::clone(&reader);
+        join(SpawnedTask::spawn_blocking(move || guarded(|| reader.parse(part?))))
+    };
+    parts.map(parse).buffered(at_once)
+}
+
+/// What every part of one export is parsed with.
+pub(super) struct Reader {
+    pub defaults: Defaults,
+    pub source: u32,
+    pub findings: SharedFindings,
+}
+
+impl Reader {
+    fn parse(&self, part: Part) -> Result<(Vec<Batch>, u64)> {
+        let (mut batches, mut rows_before) = (Vec::new(), 0);
+        for raw in part {
+            let raw = raw.map_err(|error| after_rows(error.into(), rows_before))?;
+            let rows = raw.rows as u64;
+            if rows > 0 {
+                let unwrapped = unwrap(raw, &self.findings).map_err(Error::from);
+                let staged = unwrapped.and_then(|own| {
+                    own.into_iter().map(|raw| self.batch(raw)).collect::<Result<Vec<_>>>()
+                });
+                batches.extend(staged.map_err(|error| after_rows(error, rows_before))?);
+            }
+            rows_before += rows;
+        }
+        Ok((batches, rows_before))
+    }
+
+    fn batch(&self, raw: RawBatch) -> Result<Batch> {
+        let (view, leaves) = conform(raw, &self.defaults)?;
+        let codec = Codec::of(view)?;
+        let (rows, unit) = events::events(&codec, &leaves, self.source)?;
+        Ok(Batch { codec, rows, unit })
+    }
+}
+
+/// Counts an error's row from further back.
+pub(super) fn after_rows(mut error: Error, rows: u64) -> Error {
+    if let Error::Input(InputError { row: Some(row), .. }) = &mut error {
+        *row += rows;
+    }
+    error
+}
+
+/// The Parquet, Avro and Arrow decoders panic on some kinds of damage, which is bad input all the same.
+pub(super) fn guarded<T>(read: impl FnOnce() -> Result<T>) -> Result<T> {
+    let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(read));
+    outcome.unwrap_or_else(|_| {
+        Err(InputError::new("the file is damaged: it cannot be decoded").into())
+    })
+}

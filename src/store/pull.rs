@@ -1,0 +1,130 @@
+//! The record of when each view was last imported or synced.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use chrono::{DateTime, Utc};
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+
+use super::manifest::ScopeEntry;
+use super::{Snapshot, Staging};
+use crate::error::Result;
+use crate::views::{Kind, View};
+
+/// The last import or sync of one view, in one project and region.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Pull {
+    pub view: String,
+    pub project: String,
+    pub region: String,
+    pub time: DateTime<Utc>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub position: Option<Position>,
+    /// The live objects that a whole pull lacked, each with when one first did.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub vanished: BTreeMap<String, DateTime<Utc>>,
+}
+
+impl Pull {
+    pub(crate) fn is_of(&self, view: &View, project: &str, region: &str) -> bool {
+        (&*self.view, &*self.project, &*self.region) == (view.name(), project, region)
+    }
+}
+
+/// Where the next sync begins, in seconds since the epoch.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Position {
+    /// When the last one began.
+    pub time: DateTime<Utc>,
+    /// Changes from this second on are read again, and operations that had not ended before it.
+    pub since: i64,
+    /// None of those operations began before this second.
+    pub oldest: i64,
+}
+
+/// What is known of how an import's rows were got.
+#[derive(Debug, Default)]
+pub(crate) struct Pulled {
+    /// Whether the files have all that their views showed.
+    pub is_whole: bool,
+    pub synced: Vec<Synced>,
+}
+
+/// One query of a sync.
+#[derive(Debug)]
+pub(crate) struct Synced {
+    pub view: &'static View,
+    /// The name of the view that was asked, which may be a variant of `view`.
+    pub name: String,
+    pub project: String,
+    pub region: String,
+    /// The position that the store had when it began.
+    pub from: Option<Position>,
+    pub to: Position,
+    pub is_whole: bool,
+}
+
+impl Pulled {
+    /// The record as it is once the staged rows are committed on top of `base`.
+    pub(super) async fn record(&self, base: &Snapshot, staged: &[Staging]) -> Result<Vec<Pull>> {
+        let mut pulls = base.pulls().to_vec();
+        for Synced { view, name, project, region, from, to, is_whole } in &self.synced {
+            let pull = entry(&mut pulls, [name, project, region], to.time);
+            // If another sync or a restore has moved it since, reading rows again is what is safe.
+            if pull.position == *from {
+                pull.position = Some(*to);
+            }
+            note_vanished(pull, view, *is_whole, base, staged).await?;
+        }
+        // Projects that run jobs are too many to list.
+        let imported =
+            staged.iter().filter(|own| self.synced.is_empty() && own.codec.view.is_of_capacity());
+        let places = imported.flat_map(|own| {
+            own.series().map(|(series, _)| (own.codec.view, &series.project, &series.region))
+        });
+        let (places, now) = (Vec::from_iter(places.dedup()), Utc::now());
+        for (view, project, region) in places {
+            let pull = entry(&mut pulls, [view.name(), project, region], now);
+            note_vanished(pull, view, self.is_whole, base, staged).await?;
+        }
+        Ok(pulls)
+    }
+}
+
+fn entry<'a>(pulls: &'a mut Vec<Pull>, key: [&str; 3], time: DateTime<Utc>) -> &'a mut Pull {
+    let place = pulls.iter().position(|own| [&*own.view, &own.project, &own.region] == key);
+    let place = place.unwrap_or_else(|| {
+        let [view, project, region] = key.map(str::to_owned);
+        pulls.push(Pull { view, project, region, time, position: None, vanished: BTreeMap::new() });
+        pulls.len() - 1
+    });
+    pulls[place].time = pulls[place].time.max(time);
+    &mut pulls[place]
+}
+
+async fn note_vanished(
+    pull: &mut Pull,
+    view: &'static View,
+    is_whole: bool,
+    base: &Snapshot,
+    staged: &[Staging],
+) -> Result<()> {
+    if !is_whole || !matches!(view.kind, Kind::Changes { .. }) {
+        return Ok(());
+    }
+    let is_own = |project: &str, region: &str| (project, region) == (&pull.project, &pull.region);
+    let mut blocks =
+        base.blocks(view, |own: &ScopeEntry| is_own(&own.project, &own.region)).await?;
+    let series = staged.iter().filter(|own| own.codec.view == view).flat_map(Staging::series);
+    let series = series.map(|(series, _)| series).filter(|own| is_own(&own.project, &own.region));
+    let pulled = BTreeSet::from_iter(series.map(|series| &series.name));
+    blocks.retain(|block| is_own(&block.series.project, &block.series.region));
+    blocks.sort_by_key(|block| block.first_time);
+    let lives =
+        BTreeMap::from_iter(blocks.iter().map(|block| (&block.series.name, block.ends_alive())));
+    let lacked = lives.into_iter().filter(|(name, is_alive)| *is_alive && !pulled.contains(name));
+    let since =
+        |(name, _): (&String, _)| (name.clone(), *pull.vanished.get(name).unwrap_or(&pull.time));
+    pull.vanished = lacked.map(since).collect();
+    Ok(())
+}
