@@ -57,6 +57,7 @@ pub mod views;
 
 pub use datafusion;
 
+pub use crate::analysis::{Bill, Grouping, Prices, Report};
 pub use crate::error::{Error, InputError, Result, SqlError};
 pub use crate::generate::Generator;
 pub use crate::googlesql::function_names;
@@ -69,6 +70,7 @@ pub use crate::sync::{BigQuery, SyncReport, Syncer};
 
 /// How values are spelt, for programs that read arguments or write results.
 pub mod text {
+    pub use crate::analysis::parse_billing_time;
     pub use crate::googlesql::{format_interval, parse_timestamp};
     pub use crate::import::looks_like_formula;
 }

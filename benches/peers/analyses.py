@@ -56,8 +56,13 @@ def main(folder):
         what = f"A day of RESERVATIONS_TIMELINE, {day.num_rows:,} rows, {what} the details"
         print_row(what, statistics.median(times), "", "")
 
+    year = "TIMESTAMP '2026-01-01', TIMESTAMP '2027-01-01'"
+    own = f"SELECT project_id, region, edition, kind, slot_seconds FROM slotlog_bill({year});"
+    peer = (Path(__file__).parent / "bill.sql").read_text()
+    compare("A year's bill", slotlog, own, duck, peer, args.repeats)
+
     own, peer = load("jobs_timeline", "period_start", "reservation_id")
-    (count,) = duck.sql("SELECT count(*) FROM jobs_timeline").fetchone()
+    [(count,)] = duck.sql("SELECT count(*) FROM jobs_timeline").fetchall()
     print_row(f"Loading {count:,} rows of JOBS_TIMELINE from Parquet", own, peer, peer / own)
     own = HOURLY_USE.format(
         hour="TIMESTAMP_TRUNC(period_start, HOUR)",

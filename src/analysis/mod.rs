@@ -1,31 +1,19 @@
-//! What is worked out from the stored views when it is asked for.
+//! What is worked out from the stored views when it is asked for, and the names of all the tables.
 
+mod bill;
 mod levels;
+mod metrics;
+mod names;
+mod query;
 mod reference;
+mod report;
+mod slot_use;
+mod table;
+mod tables;
 mod timeline;
 
-use std::sync::Arc;
-
-use datafusion::arrow::array::RecordBatch;
-use datafusion::catalog::{MemTable, TableProvider};
-
-pub(crate) use self::timeline::TimelineTable;
-use crate::error::Result;
-use crate::views::Column;
-
-/// A table of the schema `slotlog` that is not stored.
-pub(crate) struct Table {
-    pub name: &'static str,
-    meaning: &'static str,
-    columns: &'static [Column],
-    rows: fn() -> Result<RecordBatch>,
-}
-
-pub(crate) static TABLES: &[&Table] = &[&reference::VIEWS, &reference::COLUMNS];
-
-impl Table {
-    pub(crate) fn open(&self) -> Result<Arc<dyn TableProvider>> {
-        let rows = (self.rows)()?;
-        Ok(Arc::new(MemTable::try_new(rows.schema(), vec![vec![rows]])?))
-    }
-}
+pub(crate) use self::bill::{BILL_FUNCTION, bill_table};
+pub use self::bill::{Bill, Grouping, Prices, parse_billing_time};
+pub(crate) use self::names::{ARCHIVE_SCHEMA, archive_names};
+pub(crate) use self::query::{Tables, engine};
+pub use self::report::Report;

@@ -1,12 +1,11 @@
 //! `slotlog.views` and `slotlog.columns`: the definitions, as tables.
 
-use datafusion::arrow::array::RecordBatch;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::{TABLES, Table};
-use crate::error::Result;
+use super::table::{Rows, Table};
+use super::tables::TABLES;
 use crate::views::Type::{self, Int64};
-use crate::views::{self, ARCHIVE_COLUMNS, Column, Served, batch_of, column};
+use crate::views::{self, ARCHIVE_COLUMNS, Column, Served, column};
 
 const STRING: Type = Type::String;
 
@@ -14,20 +13,20 @@ const STRING: Type = Type::String;
 pub(super) static VIEWS: Table = Table {
     name: "views",
     meaning: "Each view and table that can be queried",
-    columns: &[
+    columns: || vec![
         column("table_schema", STRING, "INFORMATION_SCHEMA or slotlog"),
         column("table_name", STRING, "Its name"),
         column("permission", STRING, "What it takes to read it under a policy"),
         column("meaning", STRING, "What a row is"),
     ],
-    rows: views,
+    rows: Rows::Listed(|_, _| views()),
 };
 
 #[rustfmt::skip]
 pub(super) static COLUMNS: Table = Table {
     name: "columns",
     meaning: "Each column of each view and table",
-    columns: &[
+    columns: || vec![
         column("table_schema", STRING, "INFORMATION_SCHEMA or slotlog"),
         column("table_name", STRING, "The view or table"),
         column("ordinal_position", Int64, "The column's place, from 1"),
@@ -35,7 +34,7 @@ pub(super) static COLUMNS: Table = Table {
         column("data_type", STRING, "Its GoogleSQL type"),
         column("meaning", STRING, "What it holds"),
     ],
-    rows: columns,
+    rows: Rows::Listed(|_, _| columns()),
 };
 
 struct Entry {
@@ -66,19 +65,19 @@ fn entries() -> impl Iterator<Item = Entry> {
         name: table.name.to_owned(),
         permission: None,
         meaning: table.meaning.to_owned(),
-        columns: table.columns.to_vec(),
+        columns: (table.columns)(),
     });
     served.chain(archives).chain(analyses)
 }
 
-fn views() -> Result<RecordBatch> {
+fn views() -> Vec<Value> {
     let rows = entries().map(|Entry { schema, name, permission, meaning, .. }| {
         json!({"table_schema": schema, "table_name": name, "permission": permission, "meaning": meaning})
     });
-    batch_of(VIEWS.columns, &Vec::from_iter(rows))
+    rows.collect()
 }
 
-fn columns() -> Result<RecordBatch> {
+fn columns() -> Vec<Value> {
     let rows = entries().flat_map(|Entry { schema, name, columns, .. }| {
         columns.into_iter().zip(1..).map(move |(column, position)| {
             json!({
@@ -91,5 +90,5 @@ fn columns() -> Result<RecordBatch> {
             })
         })
     });
-    batch_of(COLUMNS.columns, &Vec::from_iter(rows))
+    rows.collect()
 }

@@ -119,6 +119,7 @@ impl Generator {
                 let jobs = reservations.flat_map(jobs).filter(|job| job.is_in_timeline);
                 batches::of(jobs, 1 << 9, batches::job_seconds)
             }
+            "AUDIT_LOG" => batches::of(reservations.flat_map(purchases::calls), 1 << 10, values),
             _ => Box::new(std::iter::empty()),
         };
         Ok(batches)

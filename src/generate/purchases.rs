@@ -1,4 +1,4 @@
-//! The commitments and assignments that go with a reservation.
+//! The commitments, assignments and API calls that go with a reservation.
 
 use chrono::TimeDelta;
 use rand::Rng;
@@ -71,4 +71,27 @@ pub(super) fn assignments(reservation: Reservation, random: &mut StdRng) -> Vec<
         row(&change, region, own)
     };
     reservation.filter(|change| change.settings.action != "UPDATE").map(assignment).collect()
+}
+
+/// The call behind each change that the autoscaler did not make.
+pub(super) fn calls(reservation: Reservation) -> Vec<Value> {
+    let region = reservation.region();
+    let call = |Change { time, settings, .. }: Change| {
+        let action = settings.action.to_lowercase();
+        json!({
+            "time": time_of(time),
+            "project_id": settings.project_id,
+            "region": region,
+            "caller": settings.user_email,
+            "method": format!("{}{}Reservation", &settings.action[..1], &action[1..]),
+            "object_type": "reservation",
+            "object": settings.reservation_name,
+            "outcome": "OK",
+            "insert_id": format!("{:x}-{time:x}", crc32fast::hash(settings.reservation_name.as_bytes())),
+        })
+    };
+    reservation
+        .filter(|change| change.settings.user_email.as_deref() != Some("google"))
+        .map(call)
+        .collect()
 }

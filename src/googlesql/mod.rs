@@ -44,7 +44,7 @@ pub(crate) fn optimizer_rules(rules: &[Rule]) -> Vec<Rule> {
     rules.iter().filter(|rule| !LEFT_OUT.contains(&rule.name())).cloned().collect()
 }
 
-type Rule = std::sync::Arc<dyn datafusion::optimizer::OptimizerRule + Send + Sync>;
+pub(crate) type Rule = std::sync::Arc<dyn datafusion::optimizer::OptimizerRule + Send + Sync>;
 
 /// The name of every function that GoogleSQL queries can call, in alphabetical order.
 pub fn function_names() -> Vec<&'static str> {

@@ -7,6 +7,7 @@ use async_trait::async_trait;
 use chrono::{DateTime, Utc};
 use datafusion::arrow::array::{RecordBatch, new_null_array};
 use datafusion::arrow::datatypes::{Field, Schema};
+use datafusion::catalog::TableProvider;
 use datafusion::common::ScalarValue;
 use datafusion::dataframe::DataFrame;
 use datafusion::execution::SessionState;
@@ -26,6 +27,13 @@ use super::types::Type;
 pub(crate) trait Surroundings: Send + Sync {
     /// The table at a path that is neither a WITH query nor a temporary table.
     async fn table(&self, path: &[String]) -> crate::Result<ResolvedTable>;
+
+    /// The table that a table function gives, if there is one of that name.
+    fn call(
+        &self,
+        name: &str,
+        arguments: &[ScalarValue],
+    ) -> Option<crate::Result<Arc<dyn TableProvider>>>;
 
     /// CURRENT_TIMESTAMP.
     fn now(&self) -> DateTime<Utc>;
@@ -135,8 +143,7 @@ impl Run<'_> {
                     existing,
                     self.definitions.functions.contains_key(&name.value),
                 )? {
-                    Planner::new(self.definitions, ResolvedTables::new(), 0)
-                        .check_function(&name.value, &function)?;
+                    self.planner(ResolvedTables::new()).check_function(&name.value, &function)?;
                     self.definitions.functions.insert(name.value, function);
                 }
             }
@@ -286,7 +293,7 @@ impl Run<'_> {
     }
 
     fn planner(&self, tables: ResolvedTables) -> Planner<'_> {
-        Planner::new(self.definitions, tables, self.surroundings.now().timestamp_micros())
+        Planner::new(self.definitions, tables, self.surroundings)
     }
 
     fn frame(&self, output: Output) -> DataFrame {

@@ -17,6 +17,8 @@ pub(super) struct Findings {
     /// Whether each row was one cell of JSON, which keeps the times that `bq` would cut.
     pub has_json_rows: bool,
     pub pages: Vec<Page>,
+    /// How many of its log entries are about neither reservations nor jobs.
+    pub other_entries: u64,
 }
 
 /// One of a result's REST replies.

@@ -15,6 +15,7 @@ mod events;
 mod extra;
 mod findings;
 mod json;
+mod logs;
 mod parquet;
 mod parse;
 mod python;
@@ -235,6 +236,12 @@ impl Import {
 
         let findings = std::mem::take(&mut *findings.lock());
         self.pages.extend(findings.pages.into_iter().map(|page| (name.to_owned(), page)));
+        if findings.other_entries > 0 {
+            self.warnings.push(format!(
+                "{} of the log entries in {name} are neither changes to capacity nor jobs, and are left out",
+                findings.other_entries
+            ));
+        }
         let is_of_bq = findings.may_be_of_bq && (unit == Unit::Seconds || findings.has_json_rows);
         if is_of_bq && rows_read == BQ_ROW_LIMIT {
             self.warnings.push(format!(

@@ -79,7 +79,8 @@ fn read_plain(
     findings: SharedFindings,
 ) -> Parsed<Parts> {
     if magic.starts_with(ARROW_STREAM) {
-        return Ok(batches(StreamReader::try_new_buffered(input, None)?));
+        let reader = StreamReader::try_new_buffered(input, None).map_err(damaged_arrow)?;
+        return Ok(batches(reader.map(|batch| batch.map_err(damaged_arrow))));
     } else if magic.starts_with(AVRO) {
         return avro::read(input);
     } else if !magic.starts_with(PARQUET) && !magic.starts_with(ARROW_FILE) {
@@ -95,8 +96,12 @@ fn read_plain(
     };
     match magic.starts_with(PARQUET) {
         true => parquet::read(file),
-        false => Ok(batches(FileReader::try_new_buffered(file, None)?)),
+        false => Ok(batches(FileReader::try_new_buffered(file, None).map_err(damaged_arrow)?)),
     }
+}
+
+fn damaged_arrow(error: impl std::fmt::Display) -> InputError {
+    InputError::new(format!("the Arrow file is damaged or cut short ({error})"))
 }
 
 fn read_text(input: Input, findings: SharedFindings) -> Parsed<Parts> {

@@ -3,6 +3,7 @@
 use super::columns::{is_known, is_row_number, is_time};
 use super::findings::SharedFindings;
 use super::json::Objects;
+use super::logs;
 use super::raw::{Parsed, RawBatch, RawColumn, expected};
 
 /// The batches of rows that `batch` stands for, which is mostly just itself.
@@ -13,12 +14,20 @@ pub(super) fn unwrap(batch: RawBatch, findings: &SharedFindings) -> Parsed<Vec<R
     }
     columns.retain(|column| column.name != "__index_level_0__");
     let lacks_time = !columns.iter().any(|column| is_time(&column.name));
-    if lacks_time && let Some(place) = columns.iter().position(holds_objects) {
+    if lacks_time
+        && !logs::has_entries(&columns)
+        && let Some(place) = columns.iter().position(holds_objects)
+    {
         findings.lock().has_json_rows = true;
         let whole_rows = columns.remove(place);
         columns.append(&mut spread_objects(&whole_rows)?.columns);
     }
-    Ok(vec![RawBatch { columns, rows }])
+    let batch = RawBatch { columns, rows };
+    if lacks_time && logs::has_entries(&batch.columns) {
+        logs::rows(&batch, findings)
+    } else {
+        Ok(vec![batch])
+    }
 }
 
 /// Whether a column is `t` or `TO_JSON_STRING(t)`.

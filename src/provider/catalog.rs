@@ -6,14 +6,16 @@ use std::sync::Arc;
 use chrono::{DateTime, Utc};
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::execution::SessionState;
+use datafusion::logical_expr::Expr;
 use itertools::Itertools;
 
 use super::access::{Access, Need};
+use super::scan::literals;
 use super::statement::{HostStatements, Statement};
 use super::table::{Scope, ViewTable};
 use crate::error::{Error, Result, suggestion};
-use crate::store::{Snapshot, Status, Store};
-use crate::views::{Served, Variant, View, region};
+use crate::store::{Pull, Snapshot, Status, Store};
+use crate::views::{self, PROJECT, RESERVATION_CHANGES, Served, Variant, View, region};
 
 /// Whether INFORMATION_SCHEMA views hide what BigQuery would have forgotten.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -36,6 +38,8 @@ pub enum Retention {
 pub struct Catalog {
     pub(crate) store: Store,
     project: Option<String>,
+    /// The only projects that the archive tables have, if not all.
+    pub(super) only_projects: Option<BTreeSet<String>>,
     location: Option<String>,
     pub(super) as_of: Option<DateTime<Utc>>,
     pub(crate) retention: Retention,
@@ -57,6 +61,7 @@ impl Catalog {
         Self {
             store: store.clone(),
             project: None,
+            only_projects: None,
             location: None,
             as_of: None,
             retention: Retention::On,
@@ -163,8 +168,48 @@ impl Catalog {
     /// A copy whose tables all read the store as it is now.
     pub(crate) async fn begin_statement(&self) -> Result<(Self, Arc<Statement>)> {
         let statement = Statement::begin(&self.store, self.as_of.unwrap_or_else(Utc::now)).await?;
-        let statements = Statements::Ours(Arc::clone(&statement));
-        Ok((Self { statements, ..self.clone() }, statement))
+        Ok((self.within(&statement), statement))
+    }
+
+    /// A copy whose tables all read what `statement` does.
+    pub(crate) fn within(&self, statement: &Arc<Statement>) -> Self {
+        Self { statements: Statements::Ours(Arc::clone(statement)), ..self.clone() }
+    }
+
+    /// A copy whose archive has only the projects that `filters` let pass.
+    ///
+    /// Only literals narrow them. Any other filter would have to be shown the names of projects
+    /// that are not permitted, and its errors could repeat them.
+    pub(crate) fn narrowed_by(&self, filters: &[Expr]) -> Self {
+        let both = self.only_projects.clone().into_iter().chain(literals(filters, PROJECT));
+        Self { only_projects: both.reduce(|a, b| &a & &b), ..self.clone() }
+    }
+
+    /// A copy whose archive has only its project, if it has one.
+    pub(crate) fn only_its_project(&self, statement: &Statement) -> Result<Self> {
+        self.store.require_created(&statement.snapshot)?;
+        let need = Need::of_archive(&RESERVATION_CHANGES);
+        let project =
+            self.project.as_ref().map(|_| self.resolve_project(&statement.snapshot, None, need));
+        let only_projects = project.transpose()?.flatten().map(|project| [project].into());
+        Ok(Self { only_projects, ..self.clone() })
+    }
+
+    pub(crate) fn with_all_projects(&self) -> Self {
+        Self { only_projects: None, ..self.clone() }
+    }
+
+    /// The pulls of the views and projects that may be read.
+    pub(crate) fn pulls<'a>(&self, statement: &'a Statement) -> impl Iterator<Item = &'a Pull> {
+        statement.snapshot.pulls().iter().filter(|pull| {
+            let permitted = |view| self.permits(&Need::of(view), Some(&pull.project));
+            self.only_projects.as_ref().is_none_or(|only| only.contains(&pull.project))
+                && Served::named(&pull.view).is_ok_and(permitted)
+        })
+    }
+
+    pub(crate) fn may_read(&self, view: &View, statement: &Statement) -> bool {
+        self.authorize_archive(view, &statement.snapshot).is_ok()
     }
 
     pub(crate) async fn statement(&self, session: &dyn Session) -> Result<Arc<Statement>> {
@@ -223,20 +268,15 @@ impl Catalog {
         if self.permits(&need, project) { Ok(()) } else { Err(self.denial(&need, place)) }
     }
 
-    /// Fails unless each of `projects` is permitted, or else each that has rows of the view.
-    pub(crate) fn authorize_archive(
-        &self,
-        view: &View,
-        snapshot: &Snapshot,
-        projects: Option<&BTreeSet<String>>,
-    ) -> Result<()> {
+    /// Fails unless each project that is named is permitted, or else each that has rows of the view.
+    pub(super) fn authorize_archive(&self, view: &View, snapshot: &Snapshot) -> Result<()> {
         let need = Need::of_archive(view);
         let permitted = |project: &String| self.permits(&need, Some(project));
-        let all = match projects {
+        let all = match &self.only_projects {
             Some(projects) => projects.iter().all(permitted),
             None => snapshot.scopes().all(|(of, scope)| of != view || permitted(&scope.project)),
         };
-        let place = "every project that the query reads; filter on project_id to read fewer";
+        let place = "every project that the query reads; name fewer with a filter on project_id, or with --project for a bill or a report";
         if all { Ok(()) } else { Err(self.denial(&need, place)) }
     }
 
@@ -245,7 +285,10 @@ impl Catalog {
         let places = snapshot.scopes().map(|(view, own)| (view, &*own.project, &*own.region));
         let mut places = Vec::from_iter(places.dedup());
         if self.access.is_some() {
-            let needs = Vec::from_iter(Served::all().map(|own| (own.source(), Need::of(own))));
+            let served = Served::all().map(|own| (own.source(), Need::of(own)));
+            let needs = Vec::from_iter(
+                served.chain(views::ALL.iter().map(|&own| (own, Need::of_archive(own)))),
+            );
             places.retain(|&(view, project, _)| {
                 let opens = |(of, need): &(&View, Need)| {
                     (*of == view || !need.of_organization) && self.permits(need, Some(project))

@@ -15,4 +15,4 @@ pub use rules::Optimizations;
 pub(crate) use rules::with_rules;
 pub(crate) use scan::{History, Runs, Window, is_of_row, passed, record_batch};
 pub(crate) use statement::Statement;
-pub(crate) use table::ViewTable;
+pub(crate) use table::{ViewTable, exact_if};

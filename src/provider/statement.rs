@@ -1,6 +1,5 @@
 //! Gives all the scans of one statement the same snapshot.
 
-use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
 
 use chrono::{DateTime, Utc};
@@ -9,29 +8,31 @@ use parking_lot::Mutex;
 
 use crate::error::Result;
 use crate::store::{Snapshot, Store};
-use crate::views::View;
 
 /// What the scans of one statement share.
 #[derive(Debug)]
 pub(crate) struct Statement {
     pub(super) snapshot: Arc<Snapshot>,
     pub started: DateTime<Utc>,
-    /// The views in which retention has hidden rows that the statement asked for.
-    hidden: Mutex<BTreeMap<&'static str, &'static View>>,
+    /// What whoever runs it should know of its answer.
+    notes: Mutex<Vec<String>>,
 }
 
 impl Statement {
     pub(super) async fn begin(store: &Store, started: DateTime<Utc>) -> Result<Arc<Self>> {
         let snapshot = store.snapshot().await?;
-        Ok(Arc::new(Self { snapshot, started, hidden: Mutex::default() }))
+        Ok(Arc::new(Self { snapshot, started, notes: Mutex::default() }))
     }
 
-    pub(super) fn note_hidden(&self, view: &'static View) {
-        self.hidden.lock().insert(view.name(), view);
+    pub(crate) fn note(&self, note: impl Into<String>) {
+        let (mut notes, note) = (self.notes.lock(), note.into());
+        if !notes.contains(&note) {
+            notes.push(note);
+        }
     }
 
-    pub(crate) fn views_with_hidden_rows(&self) -> Vec<&'static View> {
-        self.hidden.lock().values().copied().collect()
+    pub(crate) fn notes(&self) -> Vec<String> {
+        self.notes.lock().clone()
     }
 }
 

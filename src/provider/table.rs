@@ -12,9 +12,9 @@ use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType, ide
 use datafusion::physical_plan::ExecutionPlan;
 
 use super::access::Need;
-use super::scan::{Columns, History, Pipeline, Scan, ScanExec, Visible, is_of_row, literals};
+use super::scan::{Columns, History, Pipeline, Scan, ScanExec, Visible, is_of_row};
 use super::{Catalog, Retention};
-use crate::views::{PROJECT, Reach, Served, Variant, View};
+use crate::views::{Reach, Served, Variant, View};
 
 /// Which of a view's rows a table has.
 #[derive(Debug, Clone)]
@@ -98,15 +98,26 @@ impl ViewTable {
                 narrowed = variant.narrowed;
             }
             Scope::Archive => {
-                // Only literals narrow the projects. Any other filter would have to be shown the
-                // names of projects that are not permitted, and its errors could repeat them.
-                visible.projects = literals(&filters, PROJECT);
-                catalog.authorize_archive(view, &statement.snapshot, visible.projects.as_ref())?;
+                let narrowed = catalog.narrowed_by(&filters);
+                narrowed.authorize_archive(view, &statement.snapshot)?;
+                visible.projects = narrowed.only_projects;
             }
         }
         let columns = Columns::try_new(session, view, narrowed, catalog.as_of)?;
         Ok((Scan::plan(session, statement, &columns, &visible, &filters).await?, columns))
     }
+}
+
+/// For a table that applies the filters that pass `is_applied`, and no others.
+pub(crate) fn exact_if(
+    filters: &[&Expr],
+    is_applied: impl Fn(&Expr) -> bool,
+) -> Vec<TableProviderFilterPushDown> {
+    let support = |filter: &&Expr| match is_applied(filter) {
+        true => TableProviderFilterPushDown::Exact,
+        false => TableProviderFilterPushDown::Unsupported,
+    };
+    filters.iter().map(support).collect()
 }
 
 /// Whether a job is a principal's own.
@@ -133,11 +144,7 @@ impl TableProvider for ViewTable {
         &self,
         filters: &[&Expr],
     ) -> Result<Vec<TableProviderFilterPushDown>> {
-        let support = |filter: &&Expr| match is_of_row(filter) {
-            true => TableProviderFilterPushDown::Exact,
-            false => TableProviderFilterPushDown::Unsupported,
-        };
-        Ok(filters.iter().map(support).collect())
+        Ok(exact_if(filters, is_of_row))
     }
 
     async fn scan(

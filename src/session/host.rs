@@ -4,13 +4,17 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use datafusion::catalog::{CatalogProvider, CatalogProviderList, SchemaProvider, TableProvider};
+use datafusion::catalog::{
+    CatalogProvider, CatalogProviderList, SchemaProvider, TableFunctionArgs, TableFunctionImpl,
+    TableProvider,
+};
+use datafusion::common::ScalarValue;
 use datafusion::error::Result as DataFusionResult;
 use datafusion::execution::SessionStateBuilder;
-use datafusion::logical_expr::TableType;
+use datafusion::logical_expr::{Expr, TableType};
 use datafusion::prelude::SessionContext;
 
-use super::names::{ARCHIVE_SCHEMA, archive_names};
+use crate::analysis::{ARCHIVE_SCHEMA, BILL_FUNCTION, Prices, archive_names, bill_table};
 use crate::error::{Error, Result};
 use crate::provider::{Catalog, with_rules};
 use crate::views::{Served, region};
@@ -51,12 +55,27 @@ impl Catalog {
             host: Arc::clone(host),
         }));
 
+        context.register_udtf(BILL_FUNCTION, Arc::new(BillFunction(self.clone())));
         self.cache_within(&state);
 
         // A context takes a physical rule only through a new state.
         let engine = with_rules(SessionStateBuilder::new_from_existing(context.state()));
         *context.state_ref().write() = engine.with_session_id(context.session_id()).build();
         Ok(())
+    }
+}
+
+#[derive(Debug)]
+struct BillFunction(Catalog);
+
+impl TableFunctionImpl for BillFunction {
+    fn call_with_args(&self, call: TableFunctionArgs) -> DataFusionResult<Arc<dyn TableProvider>> {
+        let constant = |expr: &Expr| expr.as_literal().cloned().unwrap_or(ScalarValue::Null);
+        Ok(bill_table(
+            &self.0,
+            &Prices::default(),
+            &Vec::from_iter(call.exprs().iter().map(constant)),
+        )?)
     }
 }
 
@@ -138,7 +157,7 @@ impl SchemaProvider for Schema {
             Some((project, region)) => {
                 self.catalog.table(Some(project), Some(region), name).await?
             }
-            None => self.catalog.archive_table(name).await?,
+            None => self.catalog.archive_table(name)?,
         }))
     }
 

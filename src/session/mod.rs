@@ -1,10 +1,8 @@
 //! GoogleSQL over a catalog: the library's front door.
 
 mod host;
-mod names;
 mod tables;
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use datafusion::common::ScalarValue;
@@ -13,14 +11,14 @@ use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::LogicalPlanBuilder;
-use datafusion::optimizer::{Optimizer, OptimizerRule};
+use datafusion::optimizer::Optimizer;
 use datafusion::prelude::{SessionConfig, SessionContext};
 
-use self::tables::Tables;
+use self::tables::WithHost;
+use crate::analysis::{Prices, Tables, engine};
 use crate::error::Result;
-use crate::googlesql::{self, Definitions};
-use crate::provider::{Catalog, Optimizations, Statement, with_rules};
-use crate::views::View;
+use crate::googlesql::{self, Definitions, Rule};
+use crate::provider::{Catalog, Optimizations, Statement};
 
 /// Enough for a batch to be one of the store's blocks, uncut.
 const BATCH_ROWS: usize = 1 << 15;
@@ -51,6 +49,7 @@ pub struct Session {
     /// What statements are optimized and run with.
     state: SessionState,
     definitions: Definitions,
+    prices: Prices,
 }
 
 impl Session {
@@ -102,16 +101,23 @@ impl Session {
     fn on(
         catalog: Catalog,
         host: Option<SessionContext>,
-        mut engine: SessionStateBuilder,
-        rules: &[Arc<dyn OptimizerRule + Send + Sync>],
+        builder: SessionStateBuilder,
+        rules: &[Rule],
     ) -> Self {
-        // DataFusion's two planners disagree on whether `x IS TRUE` can be NULL.
-        let options = engine.config().get_or_insert_default().options_mut();
-        options.execution.skip_physical_aggregate_schema_check = true;
-        let state =
-            with_rules(engine).with_optimizer_rules(googlesql::optimizer_rules(rules)).build();
+        let state = engine(builder, rules);
         catalog.cache_within(&state);
-        Self { catalog, host, state, definitions: Definitions::default() }
+        Self {
+            catalog,
+            host,
+            state,
+            definitions: Definitions::default(),
+            prices: Prices::default(),
+        }
+    }
+
+    /// Replaces the list prices of `slotlog_bill`.
+    pub fn set_prices(&mut self, prices: Prices) {
+        self.prices = prices;
     }
 
     /// Changes one of DataFusion's settings, or one of the [`Optimizations`],
@@ -153,7 +159,7 @@ impl Session {
             steps: googlesql::Script::parse(sql)?,
             session: self,
             last: None,
-            hidden: BTreeMap::new(),
+            notes: Vec::new(),
         })
     }
 }
@@ -170,7 +176,8 @@ pub struct Script<'a> {
     session: &'a mut Session,
     steps: googlesql::Script,
     last: Option<Arc<Statement>>,
-    hidden: BTreeMap<&'static str, &'static View>,
+    /// Those of the statements before the last.
+    notes: Vec<String>,
 }
 
 /// What a statement gave.
@@ -194,28 +201,17 @@ impl Script<'_> {
             return Ok(None);
         }
         let (catalog, statement) = self.session.catalog.begin_statement().await?;
-        self.hidden =
-            self.views_with_hidden_rows().into_iter().map(|view| (view.name(), view)).collect();
+        self.notes = self.notes();
         self.last = Some(Arc::clone(&statement));
-        let tables = Tables {
-            catalog,
-            statement,
-            context: self.session.host.as_ref(),
-            state: &self.session.state,
-        };
-        let query = self.steps.step(&mut self.session.definitions, &tables).await?;
+        let Session { state, prices, host, definitions, .. } = &mut *self.session;
+        let tables = Tables { catalog, statement, state: state.clone(), prices: prices.clone() };
+        let query = self.steps.step(definitions, &WithHost { tables, host: host.as_ref() }).await?;
         Ok(Some(query.map_or(Outcome::Done, |query| Outcome::Rows(Box::new(query)))))
     }
 
-    /// The views in which retention has hidden rows from the statements that have run so far.
-    pub fn views_with_hidden_rows(&self) -> Vec<&'static View> {
-        let mut hidden = self.hidden.clone();
-        hidden.extend(
-            self.last
-                .iter()
-                .flat_map(|last| last.views_with_hidden_rows())
-                .map(|view| (view.name(), view)),
-        );
-        hidden.into_values().collect()
+    /// What should be known of the answers so far, such as that retention has hidden rows.
+    pub fn notes(&self) -> Vec<String> {
+        let all = self.notes.iter().cloned().chain(self.last.iter().flat_map(|last| last.notes()));
+        itertools::Itertools::unique(all).collect()
     }
 }

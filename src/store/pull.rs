@@ -23,9 +23,17 @@ pub(crate) struct Pull {
     /// The live objects that a whole pull lacked, each with when one first did.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub vanished: BTreeMap<String, DateTime<Utc>>,
+    /// The two ends of each time between pulls that was longer than the view's retention.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub lapses: Vec<[DateTime<Utc>; 2]>,
 }
 
 impl Pull {
+    /// Whether BigQuery may have forgotten, by `now`, rows that came after this pull.
+    pub(crate) fn is_overdue(&self, view: &View, now: DateTime<Utc>) -> bool {
+        self.time.timestamp_micros() < view.retention_cutoff(now.timestamp_micros())
+    }
+
     pub(crate) fn is_of(&self, view: &View, project: &str, region: &str) -> bool {
         (&*self.view, &*self.project, &*self.region) == (view.name(), project, region)
     }
@@ -69,7 +77,7 @@ impl Pulled {
     pub(super) async fn record(&self, base: &Snapshot, staged: &[Staging]) -> Result<Vec<Pull>> {
         let mut pulls = base.pulls().to_vec();
         for Synced { view, name, project, region, from, to, is_whole } in &self.synced {
-            let pull = entry(&mut pulls, [name, project, region], to.time);
+            let pull = entry(&mut pulls, view, [name, project, region], to.time);
             // If another sync or a restore has moved it since, reading rows again is what is safe.
             if pull.position == *from {
                 pull.position = Some(*to);
@@ -84,22 +92,39 @@ impl Pulled {
         });
         let (places, now) = (Vec::from_iter(places.dedup()), Utc::now());
         for (view, project, region) in places {
-            let pull = entry(&mut pulls, [view.name(), project, region], now);
+            let pull = entry(&mut pulls, view, [view.name(), project, region], now);
             note_vanished(pull, view, self.is_whole, base, staged).await?;
         }
         Ok(pulls)
     }
 }
 
-fn entry<'a>(pulls: &'a mut Vec<Pull>, key: [&str; 3], time: DateTime<Utc>) -> &'a mut Pull {
+fn entry<'a>(
+    pulls: &'a mut Vec<Pull>,
+    view: &View,
+    key: [&str; 3],
+    time: DateTime<Utc>,
+) -> &'a mut Pull {
     let place = pulls.iter().position(|own| [&*own.view, &own.project, &own.region] == key);
     let place = place.unwrap_or_else(|| {
         let [view, project, region] = key.map(str::to_owned);
-        pulls.push(Pull { view, project, region, time, position: None, vanished: BTreeMap::new() });
+        pulls.push(Pull {
+            view,
+            project,
+            region,
+            time,
+            position: None,
+            vanished: BTreeMap::new(),
+            lapses: Vec::new(),
+        });
         pulls.len() - 1
     });
-    pulls[place].time = pulls[place].time.max(time);
-    &mut pulls[place]
+    let pull = &mut pulls[place];
+    if pull.is_overdue(view, time) {
+        pull.lapses.push([pull.time, time]);
+    }
+    pull.time = pull.time.max(time);
+    pull
 }
 
 async fn note_vanished(

@@ -6,7 +6,7 @@ mod position;
 use std::fs::File;
 use std::io::{BufWriter, Seek, Write};
 
-use chrono::{TimeDelta, Utc};
+use chrono::Utc;
 
 pub use self::client::BigQuery;
 use self::position::{Seen, condition};
@@ -125,13 +125,12 @@ impl Syncer {
             .iter()
             .find(|own| (&own.view, &own.project, &*own.region) == (&name, &project, region));
         let from = last.and_then(|last| last.position);
-        let kept = TimeDelta::days(view.retention_days());
-        let gap = last.map(|last| last.time).filter(|&time| now - time > kept);
+        let gap = last.filter(|last| last.is_overdue(view, now)).map(|last| last.time);
         if let Some(time) = gap {
             warnings.push(format!(
                 "{name} in region {region} was last pulled on {}, and BigQuery forgets rows after {} days, so some may be lost",
                 time.date_naive(),
-                kept.num_days(),
+                view.retention_days(),
             ));
         }
         // After so long, only the whole view tells which objects were deleted unseen.

@@ -4,6 +4,7 @@
 //! a file here, and an entry in [`ALL`].
 
 mod assignment_changes;
+mod audit_log;
 mod capacity_commitment_changes;
 mod column;
 mod current;
@@ -23,9 +24,10 @@ use std::sync::{Arc, LazyLock, OnceLock};
 use datafusion::arrow::datatypes::SchemaRef;
 
 pub use self::assignment_changes::ASSIGNMENT_CHANGES;
+pub use self::audit_log::AUDIT_LOG;
 pub use self::capacity_commitment_changes::CAPACITY_COMMITMENT_CHANGES;
 pub use self::column::{Column, Type};
-pub(crate) use self::column::{arrow_fields, batch_of, column};
+pub(crate) use self::column::{arrow_fields, batch_of, column, schema_of};
 pub(crate) use self::current::{CURRENT, CurrentView, DDL};
 pub use self::failover_history::{FAILOVER_HISTORY, Failover};
 pub use self::jobs::JOBS;
@@ -46,6 +48,7 @@ pub static ALL: &[&View] = &[
     &ASSIGNMENT_CHANGES,
     &JOBS,
     &JOBS_TIMELINE,
+    &AUDIT_LOG,
 ];
 
 /// The most measures that any view has.
@@ -149,6 +152,16 @@ impl View {
     /// How many days BigQuery keeps a row once its clock has started.
     pub fn retention_days(&self) -> i64 {
         self.retention_days
+    }
+
+    /// What to tell someone from whom retention has hidden rows.
+    pub fn retention_note(&self) -> String {
+        format!(
+            "retention hides rows of {} that BigQuery forgets after {} days; to see them, use --retention off or slotlog.{}",
+            self.name,
+            self.retention_days,
+            self.name.to_lowercase(),
+        )
     }
 
     /// Rows whose clock started before the time returned have expired at `now`.

@@ -34,3 +34,10 @@ pub(super) static LIST_OWN_JOBS: Permission =
     Permission { name: "bigquery.jobs.list", roles: &[MANAGERS, USERS] };
 pub(super) static LIST_ALL_JOBS: Permission =
     Permission { name: "bigquery.jobs.listAll", roles: &[MANAGERS] };
+pub(super) static LIST_LOG_ENTRIES: Permission = Permission {
+    name: "logging.logEntries.list",
+    roles: &[
+        &["roles/logging.viewer", "roles/logging.privateLogViewer", "roles/logging.admin"],
+        &["roles/owner", "roles/editor", "roles/viewer"],
+    ],
+};

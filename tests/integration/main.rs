@@ -1,6 +1,7 @@
 //! The one integration-test binary: each further one would link DataFusion again.
 
 mod access;
+mod bill;
 mod cli;
 mod compact;
 mod current;
@@ -16,6 +17,7 @@ mod jobs;
 mod manual;
 mod memory;
 mod merge;
+mod monitor;
 mod names;
 mod program;
 mod retention;

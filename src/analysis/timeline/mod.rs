@@ -41,13 +41,13 @@ const MINUTE: i64 = 60 * SECOND;
 const NAMES: [&str; 3] = [PROJECT, "reservation_name", "reservation_id"];
 
 #[derive(Debug)]
-pub(crate) struct TimelineTable {
+pub(super) struct TimelineTable {
     catalog: Catalog,
     changes: ViewTable,
 }
 
 impl TimelineTable {
-    pub(crate) fn new(catalog: Catalog, changes: ViewTable) -> Self {
+    pub(super) fn new(catalog: Catalog, changes: ViewTable) -> Self {
         Self { catalog, changes }
     }
 

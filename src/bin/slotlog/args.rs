@@ -8,10 +8,10 @@ use chrono::{DateTime, Utc};
 use clap::error::ErrorKind;
 use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
 use slotlog::datafusion::prelude::SessionContext;
-use slotlog::{Access, Catalog, Policy, Retention, Store};
+use slotlog::{Access, Catalog, Policy, Prices, Retention, Store};
 
 use crate::output::Format;
-use crate::{generate, import, sql, sync};
+use crate::{generate, import, monitor, sql, sync};
 
 /// Keeps BigQuery's reservation and failover history for good, and runs your GoogleSQL on it.
 #[derive(Debug, Parser)]
@@ -37,6 +37,16 @@ pub(crate) enum Command {
     Sync(sync::Args),
     /// Run GoogleSQL
     Sql(sql::Args),
+    /// Estimate the slot-seconds and cost of a window of time
+    Bill(monitor::BillArgs),
+    /// Write one page of HTML on capacity, cost, edits and failovers
+    Report(monitor::ReportArgs),
+    /// Print the slots that there are now, as OpenMetrics text
+    Metrics {
+        /// A file to replace, in place of standard output
+        #[arg(long, short, value_name = "FILE", default_value = "-", hide_default_value = true)]
+        output: PathBuf,
+    },
     /// Make up a history, in the store or in a file
     ///
     /// It ends now, or at --as-of. --project names its main project.
@@ -81,6 +91,9 @@ pub(crate) struct Options {
     /// Who is asking, such as user:EMAIL
     #[arg(long, global = true, value_parser = Access::new)]
     pub principal: Option<Access>,
+    /// Your own prices, as CSV of region,edition,plan,price [default: list prices in us and us-central1]
+    #[arg(long, global = true, value_name = "FILE")]
+    prices: Option<PathBuf>,
     /// How to write results [default: table]
     #[arg(long, global = true)]
     pub format: Option<Format>,
@@ -92,9 +105,11 @@ pub(crate) enum Switch {
     Off,
 }
 
+pub(crate) const EXPECTED_TIME: &str =
+    "expected a time such as 2026-04-01 or '2026-04-01 09:30:00', with an optional zone";
+
 fn time(text: &str) -> Result<DateTime<Utc>, &'static str> {
-    slotlog::text::parse_timestamp(text)
-        .ok_or("expected a time such as 2026-04-01 or '2026-04-01 09:30:00', with an optional zone")
+    slotlog::text::parse_timestamp(text).ok_or(EXPECTED_TIME)
 }
 
 fn policy(text: &str) -> Result<(String, PathBuf), &'static str> {
@@ -142,6 +157,13 @@ impl Options {
             true => self.store(),
             false => Err(wrong_call("--policy says what may be read, and this command writes")),
         }
+    }
+
+    pub(crate) fn prices(&self) -> anyhow::Result<Prices> {
+        let read = |file: &Path| {
+            Prices::from_csv(&read_text(file)?).with_context(|| file.display().to_string())
+        };
+        self.prices.as_deref().map_or_else(|| Ok(Prices::default()), read)
     }
 
     pub(crate) fn format(&self) -> Format {

@@ -151,16 +151,7 @@ pub(crate) fn report(options: &Options, imported: &[Imported]) {
     let now = options.as_of.unwrap_or_else(chrono::Utc::now);
     for view in slotlog::views::ALL {
         if imported.iter().any(|scope| scope.view == *view && scope.has_expired_rows(now)) {
-            note_retention(view);
+            say(format!("note: {}", view.retention_note()));
         }
     }
-}
-
-pub(crate) fn note_retention(view: &View) {
-    say(format!(
-        "note: retention hides rows of {} that BigQuery forgets after {} days; to see them, use --retention off or slotlog.{}",
-        view.name(),
-        view.retention_days(),
-        view.name().to_lowercase(),
-    ));
 }

@@ -7,6 +7,7 @@ mod args;
 mod demo;
 mod generate;
 mod import;
+mod monitor;
 mod output;
 mod sql;
 mod status;
@@ -57,6 +58,9 @@ async fn run(Cli { command, options }: Cli) -> anyhow::Result<()> {
         Command::Generate(args) => generate::run(&options, &args).await,
         Command::Sync(args) => sync::run(&options, &args).await,
         Command::Status { commits } => status::run(&options, commits).await,
+        Command::Bill(args) => monitor::bill(&options, &args).await,
+        Command::Report(args) => monitor::report(&options, &args).await,
+        Command::Metrics { output } => monitor::metrics(&options, &output).await,
         Command::Check => upkeep::check(&options).await,
         Command::Compact => upkeep::compact(&options).await,
         Command::Restore { commit } => upkeep::restore(&options, commit).await,

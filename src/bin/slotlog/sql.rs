@@ -85,6 +85,7 @@ pub(crate) async fn run(options: &Options, args: &Args) -> anyhow::Result<()> {
         Some(bytes) => Session::with_memory_limit(catalog, bytes)?,
         None => Session::new(catalog),
     };
+    session.set_prices(options.prices()?);
     for [key, value] in &args.set {
         session.set_option(key, value).map_err(wrong_call)?;
     }
@@ -118,6 +119,6 @@ async fn run_script(
         }
         started = Instant::now();
     }
-    script.views_with_hidden_rows().into_iter().for_each(import::note_retention);
+    script.notes().iter().for_each(|note| say(format!("note: {note}")));
     Ok(())
 }

@@ -182,8 +182,10 @@ impl Planner<'_> {
             TableFactor::Table { version: Some(_), .. } => refuse!(
                 "FOR SYSTEM_TIME AS OF is not supported; --as-of shows the history as it stood"
             ),
-            TableFactor::Table { name, args: Some(_), .. } => {
-                return Err(Mistake::unsupported(format!("The table function {name}")));
+            TableFactor::Table { name, alias, args: Some(call), .. } => {
+                let source =
+                    self.call_table(&syntax::path(name), &call.args, alias_of(alias.as_ref())?);
+                return source.map_err(|mistake| mistake.at(|| name.span()));
             }
             TableFactor::Table { name, alias, with_hints, .. } if with_hints.is_empty() => {
                 let path = syntax::path(name);
@@ -229,15 +231,48 @@ impl Planner<'_> {
         Ok(project(plan, exprs.collect())?)
     }
 
+    fn call_table(
+        &self,
+        path: &[String],
+        args: &[ast::FunctionArg],
+        alias: Option<&str>,
+    ) -> Planned<Source> {
+        let constant = |arg: &ast::FunctionArg| match arg {
+            ast::FunctionArg::Unnamed(ast::FunctionArgExpr::Expr(expr)) => {
+                self.expr(expr, Env::new(&Scope::default()))?.constant()
+            }
+            _ => Err(Mistake::unsupported(format!("The argument {arg}"))),
+        };
+        let (name, arguments) =
+            (path.join("."), args.iter().map(constant).collect::<Planned<Vec<_>>>());
+        let unknown = || Mistake::unsupported(format!("The table function {name}"));
+        // An unknown function is the first thing to tell of, whatever its arguments.
+        let provider = self
+            .surroundings
+            .call(&name, arguments.as_deref().unwrap_or_default())
+            .ok_or_else(unknown)?;
+        arguments?;
+        self.scan_of(ResolvedTable { provider: provider?, conforms: true }, path, alias)
+    }
+
     fn scan(&self, path: &[String], alias: Option<&str>) -> Planned<Source> {
         let mut tables = self.tables.borrow_mut();
-        let ResolvedTable { provider, conforms } = match tables.get(path) {
-            Some(Ok(table)) => table.clone(),
+        match tables.get(path) {
+            Some(Ok(table)) => self.scan_of(table.clone(), path, alias),
             _ => match tables.remove(path) {
-                Some(Err(error)) => return Err(error.into()),
+                Some(Err(error)) => Err(error.into()),
                 _ => refuse!("Table not found: {}", path.join(".")),
             },
-        };
+        }
+    }
+
+    fn scan_of(
+        &self,
+        table: ResolvedTable,
+        path: &[String],
+        alias: Option<&str>,
+    ) -> Planned<Source> {
+        let ResolvedTable { provider, conforms } = table;
         let table = TableReference::bare(self.fresh(&path[path.len() - 1].to_lowercase()));
         let plan = LogicalPlanBuilder::scan(
             table.clone(),

@@ -35,6 +35,7 @@ use self::scope::{Env, Named, Scope};
 use super::definitions::Definitions;
 use super::limits;
 use super::mistake::{Planned, refuse};
+use super::script::Surroundings;
 use super::typed::Typed;
 use super::types::Type;
 
@@ -58,6 +59,7 @@ pub(super) struct Output {
 pub(super) struct Planner<'a> {
     definitions: &'a Definitions,
     tables: RefCell<ResolvedTables>,
+    surroundings: &'a dyn Surroundings,
     /// When the statement began, in microseconds.
     now: i64,
     /// Subqueries that have a stand-in in some expression, by its name.
@@ -69,12 +71,17 @@ pub(super) struct Planner<'a> {
 }
 
 impl<'a> Planner<'a> {
-    pub(super) fn new(definitions: &'a Definitions, tables: ResolvedTables, now: i64) -> Self {
+    pub(super) fn new(
+        definitions: &'a Definitions,
+        tables: ResolvedTables,
+        surroundings: &'a dyn Surroundings,
+    ) -> Self {
         let [names_made, depth, terms, selects] = Default::default();
         Self {
             definitions,
             tables: tables.into(),
-            now,
+            surroundings,
+            now: surroundings.now().timestamp_micros(),
             subqueries: RefCell::default(),
             names_made,
             depth,

@@ -51,7 +51,7 @@ impl ConfigExtension for Optimizations {
 }
 
 impl Optimizations {
-    pub(super) fn of(config: &ConfigOptions) -> Self {
+    pub(crate) fn of(config: &ConfigOptions) -> Self {
         config.extensions.get::<Self>().cloned().unwrap_or_default()
     }
 }

@@ -68,6 +68,16 @@ impl History {
         self.pipeline.partitions.len()
     }
 
+    /// About how many rows there are.
+    pub(crate) fn rows(&self) -> usize {
+        self.pipeline.scan.parts.iter().map(super::Part::rows).sum()
+    }
+
+    /// The name, project and region of each object.
+    pub(crate) fn objects(&self) -> Vec<[&str; 3]> {
+        self.pipeline.scan.series_keys()
+    }
+
     /// No row is earlier than this.
     pub(crate) fn first_time(&self) -> Option<i64> {
         self.pipeline.scan.parts.iter().map(|part| part.block.first_time).min()

@@ -171,7 +171,7 @@ impl Scan {
             let number = parts.last().map_or(0, |last| last.series + 1);
             let (kept, expired_until) = retained(view, blocks, number, visible.retention_cutoff);
             if expired_until.is_some_and(|until| asked.overlaps(blocks[0].first_time, until)) {
-                statement.note_hidden(view);
+                statement.note(view.retention_note());
             }
             parts.extend(
                 kept.filter(|part| window.overlaps(part.block.first_time, part.block.last_time)),

@@ -64,6 +64,15 @@ pub(crate) async fn print(query: DataFrame, format: Format) -> anyhow::Result<()
     writer.finish()
 }
 
+pub(crate) fn print_text(text: &str) -> anyhow::Result<()> {
+    let text =
+        if io::IsTerminal::is_terminal(&io::stdout()) { printable(text) } else { text.into() };
+    io::stdout().write_all(text.as_bytes()).map_err(|error| match error.kind() {
+        io::ErrorKind::BrokenPipe => PipeClosed.into(),
+        _ => error.into(),
+    })
+}
+
 /// Text with no control character but the line feed, which a terminal could not be made to obey.
 pub(crate) fn printable(text: &str) -> Cow<'_, str> {
     let is_hidden = |c: char| c.is_control() && c != '\n';

@@ -4,18 +4,20 @@ use std::sync::Arc;
 
 use datafusion::catalog::TableProvider;
 
-use crate::analysis::{self, TimelineTable};
+use super::table::Analysis;
+use super::tables::TABLES;
+use super::timeline::TimelineTable;
 use crate::error::{Error, Result, suggestion};
 use crate::provider::{Catalog, CurrentTable};
 use crate::views::{self, Served};
 
 /// The name of the schema that holds the archive.
-pub(super) const ARCHIVE_SCHEMA: &str = "slotlog";
+pub(crate) const ARCHIVE_SCHEMA: &str = "slotlog";
 
 /// The tables of that schema.
-pub(super) fn archive_names() -> impl Iterator<Item = String> {
+pub(crate) fn archive_names() -> impl Iterator<Item = String> {
     let stored = views::ALL.iter().map(|view| view.name().to_ascii_lowercase());
-    stored.chain(analysis::TABLES.iter().map(|table| table.name.to_owned()))
+    stored.chain(TABLES.iter().map(|table| table.name.to_owned()))
 }
 
 impl Catalog {
@@ -38,12 +40,12 @@ impl Catalog {
     }
 
     /// A table of the schema `slotlog`: a view's [archive](Self::archive), or an analysis.
-    pub async fn archive_table(&self, name: &str) -> Result<Arc<dyn TableProvider>> {
+    pub fn archive_table(&self, name: &str) -> Result<Arc<dyn TableProvider>> {
         let is_named = |own: &str| own.eq_ignore_ascii_case(name);
         if let Some(view) = views::ALL.iter().find(|view| is_named(view.name())) {
             return Ok(self.archive(view));
-        } else if let Some(table) = analysis::TABLES.iter().find(|table| is_named(table.name)) {
-            return table.open();
+        } else if let Some(table) = TABLES.iter().find(|table| is_named(table.name)) {
+            return Ok(Arc::new(Analysis { table, catalog: self.clone() }));
         }
         let hint = match Served::named(name) {
             Ok(view) => format!("; {} is only in INFORMATION_SCHEMA", view.name()),
