@@ -71,7 +71,7 @@ pub enum Error {
         cause: std::io::Error,
     },
 
-    /// BigQuery refused a request, or could not be reached.
+    /// BigQuery or a cluster refused a request, or could not be reached.
     #[error("{0}")]
     Remote(String),
 

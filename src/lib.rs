@@ -44,7 +44,11 @@
 //! - `javascript`: `CREATE TEMP FUNCTION ... LANGUAGE js`.
 
 mod analysis;
+#[cfg(feature = "ballista")]
+mod cluster;
 mod error;
+#[cfg(feature = "flight")]
+mod flight;
 mod generate;
 mod googlesql;
 mod import;
@@ -58,7 +62,11 @@ pub mod views;
 pub use datafusion;
 
 pub use crate::analysis::{Bill, Grouping, Prices, Report};
+#[cfg(feature = "ballista")]
+pub use crate::cluster::ClusterNode;
 pub use crate::error::{Error, InputError, Result, SqlError};
+#[cfg(feature = "flight")]
+pub use crate::flight::FlightServer;
 pub use crate::generate::Generator;
 pub use crate::googlesql::function_names;
 pub use crate::import::Import;
@@ -71,6 +79,6 @@ pub use crate::sync::{BigQuery, SyncReport, Syncer};
 /// How values are spelt, for programs that read arguments or write results.
 pub mod text {
     pub use crate::analysis::parse_billing_time;
-    pub use crate::googlesql::{format_interval, parse_timestamp};
+    pub use crate::googlesql::{format_interval, is_complete, parse_timestamp};
     pub use crate::import::looks_like_formula;
 }

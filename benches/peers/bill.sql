@@ -1,4 +1,5 @@
 -- The bill's algorithm in DuckDB's SQL, for a history in which no object changes its edition or plan.
+-- Milliseconds are cut, as UNIX_MILLIS does; epoch_ms would round them.
 WITH reservations AS (
   SELECT project_id, region, reservation_name AS name, edition, change_timestamp,
     if(action = 'DELETE', 0, slot_capacity) AS baseline,
@@ -21,7 +22,7 @@ segments AS (
     sum(baseline) OVER so_far AS baseline,
     sum(autoscaled) OVER so_far AS autoscaled,
     sum(committed) OVER so_far AS committed,
-    (epoch_ms(lead(change_timestamp, 1, TIMESTAMP '2027-01-01') OVER so_far) - epoch_ms(change_timestamp) + 999) // 1000 AS seconds
+    (epoch_us(lead(change_timestamp, 1, TIMESTAMP '2027-01-01') OVER so_far) // 1000 - epoch_us(change_timestamp) // 1000 + 999) // 1000 AS seconds
   FROM deltas
   WINDOW so_far AS (PARTITION BY project_id, region, edition ORDER BY change_timestamp ROWS UNBOUNDED PRECEDING)
 ),
@@ -33,7 +34,7 @@ uncommitted AS (
 ),
 plans AS (
   SELECT project_id, region, edition, sum(slot_count) OVER so_far
-    * ((epoch_ms(lead(change_timestamp, 1, TIMESTAMP '2027-01-01') OVER so_far) - epoch_ms(change_timestamp) + 999) // 1000) AS slot_seconds
+    * ((epoch_us(lead(change_timestamp, 1, TIMESTAMP '2027-01-01') OVER so_far) // 1000 - epoch_us(change_timestamp) // 1000 + 999) // 1000) AS slot_seconds
   FROM capacity_commitment_changes
   WINDOW so_far AS (PARTITION BY project_id, region, edition, commitment_plan ORDER BY change_timestamp ROWS UNBOUNDED PRECEDING)
 )

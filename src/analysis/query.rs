@@ -73,14 +73,29 @@ impl Tables {
         };
         Error::NotFound(format!("Table {}{hint}", path.join(".")))
     }
+}
 
-    pub(crate) fn call(
+#[async_trait]
+impl Surroundings for Tables {
+    async fn table(&self, path: &[String]) -> Result<ResolvedTable> {
+        self.find(path).await?.ok_or_else(|| Self::not_found(path))
+    }
+
+    fn call(
         &self,
         name: &str,
         arguments: &[ScalarValue],
     ) -> Option<Result<Arc<dyn TableProvider>>> {
         name.eq_ignore_ascii_case(BILL_FUNCTION)
             .then(|| bill_table(&self.catalog, &self.prices, arguments))
+    }
+
+    fn now(&self) -> DateTime<Utc> {
+        self.statement.started
+    }
+
+    fn state(&self) -> SessionState {
+        self.state.clone()
     }
 }
 
@@ -183,7 +198,7 @@ impl Surroundings for Queries {
                 let provider = catalog.with_all_projects().archive_table(&path[path.len() - 1])?;
                 Ok(ResolvedTable { provider, conforms: true })
             }
-            None => self.0.find(path).await?.ok_or_else(|| Tables::not_found(path)),
+            None => self.0.table(path).await,
         }
     }
 

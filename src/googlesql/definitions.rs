@@ -8,6 +8,7 @@ use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::MemTable;
 use datafusion::common::ScalarValue;
 use datafusion::error::Result;
+use datafusion::execution::memory_pool::MemoryReservation;
 use datafusion::logical_expr::lit;
 
 use super::functions;
@@ -20,7 +21,7 @@ use crate::error::{Error, suggestion};
 #[derive(Debug, Default)]
 pub(crate) struct Definitions {
     /// By name in lower case.
-    parameters: HashMap<String, Typed>,
+    pub(super) parameters: HashMap<String, Typed>,
     /// By name in lower case.
     pub(super) variables: HashMap<String, Typed>,
     pub(super) tables: HashMap<String, TemporaryTable>,
@@ -32,6 +33,8 @@ pub(super) struct TemporaryTable {
     pub schema: SchemaRef,
     pub kinds: Vec<Type>,
     pub batches: Vec<RecordBatch>,
+    /// Counts the batches against the memory limit.
+    pub memory: Vec<MemoryReservation>,
 }
 
 /// A table of batches whose own schemas may differ in names and in what can be NULL.

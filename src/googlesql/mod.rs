@@ -12,6 +12,8 @@ mod functions;
 mod limits;
 mod mistake;
 mod plan;
+#[cfg(feature = "ballista")]
+mod portable;
 mod script;
 mod simplify;
 mod syntax;
@@ -23,6 +25,8 @@ use datafusion::arrow::datatypes::IntervalMonthDayNano;
 
 pub(crate) use self::definitions::Definitions;
 pub(crate) use self::plan::ResolvedTable;
+#[cfg(feature = "ballista")]
+pub(crate) use self::portable::PortableQuery;
 pub(crate) use self::script::{Script, Surroundings};
 
 /// Those of DataFusion's optimizer rules that suit our plans.
@@ -49,6 +53,27 @@ pub(crate) type Rule = std::sync::Arc<dyn datafusion::optimizer::OptimizerRule +
 /// The name of every function that GoogleSQL queries can call, in alphabetical order.
 pub fn function_names() -> Vec<&'static str> {
     itertools::sorted(functions::names()).collect()
+}
+
+/// Whether `sql` ends a statement, so that a shell should run it rather than wait for more.
+pub fn is_complete(sql: &str) -> bool {
+    match Script::parse(sql) {
+        Err(crate::Error::Sql(error))
+            if error.span.start >= sql.trim_end().len()
+                || ["Unclosed comment", "Unclosed triple"]
+                    .iter()
+                    .any(|own| error.message.contains(own)) =>
+        {
+            false
+        }
+        _ => syntax::ends_with_semicolon(sql).unwrap_or(true),
+    }
+}
+
+/// A script's parameters, in the order in which they first appear.
+#[cfg(feature = "flight")]
+pub(crate) fn parameter_names(sql: &str) -> crate::Result<Vec<String>> {
+    syntax::parameter_names(sql).map_err(|mistake| mistake.against(sql))
 }
 
 /// Reads a TIMESTAMP as CAST does: `2026-04-01`, or `2026-04-01 09:30:00` with an optional zone.

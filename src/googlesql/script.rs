@@ -11,8 +11,11 @@ use datafusion::catalog::TableProvider;
 use datafusion::common::ScalarValue;
 use datafusion::dataframe::DataFrame;
 use datafusion::execution::SessionState;
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::logical_expr::{LogicalPlanBuilder, lit};
+use datafusion::physical_plan::spill::get_record_batch_memory_size;
 use datafusion::sql::sqlparser::ast::{self, Ident, Visit, visit_relations};
+use futures::{StreamExt, TryStreamExt};
 
 use super::definitions::{Definitions, TemporaryTable, memory_table};
 use super::limits;
@@ -69,6 +72,23 @@ impl Script {
 
     pub(crate) fn is_finished(&self) -> bool {
         self.steps.is_empty()
+    }
+
+    /// The script's text, and where its next statement begins if that is a query.
+    #[cfg(feature = "ballista")]
+    pub(super) fn next_start(&self) -> Option<(&str, u64)> {
+        match self.steps.last()? {
+            Step::Run(next) if matches!(next.action, Action::Query(_)) => {
+                Some((&self.sql, next.span.start.column))
+            }
+            _ => None,
+        }
+    }
+
+    /// Drops the statements before the query at `start`, or all of them if that is in a block.
+    #[cfg(feature = "ballista")]
+    pub(super) fn skip_to(&mut self, start: u64) {
+        while self.next_start().is_none_or(|(_, own)| own != start) && self.steps.pop().is_some() {}
     }
 
     /// Takes one step. A query is returned, and not run. An error ends the script.
@@ -205,7 +225,7 @@ impl Run<'_> {
     ) -> Planned<TemporaryTable> {
         let (mut names, mut kinds): (Vec<String>, Vec<Type>) =
             columns.into_iter().map(|(name, kind)| (name.value, kind)).unzip();
-        let mut batches = Vec::new();
+        let (mut batches, memory) = (Vec::new(), self.memory());
         if let Some(query) = query {
             let output = self.query(query, (!kinds.is_empty()).then_some(&kinds)).await?;
             if names.is_empty() {
@@ -222,13 +242,18 @@ impl Run<'_> {
                     .map(|kind| if *kind == Type::Null { Type::Int64 } else { kind.clone() })
                     .collect();
             }
-            batches = self.frame(output).collect().await?;
+            batches = self.keep(output, &memory).await?;
         }
         let fields = names
             .into_iter()
             .zip(&kinds)
             .map(|(name, kind)| Field::new(name, kind.to_arrow(), true));
-        Ok(TemporaryTable { schema: Arc::new(Schema::new(Vec::from_iter(fields))), kinds, batches })
+        Ok(TemporaryTable {
+            schema: Arc::new(Schema::new(Vec::from_iter(fields))),
+            kinds,
+            batches,
+            memory: vec![memory],
+        })
     }
 
     async fn insert(&mut self, name: &Ident, columns: &[Ident], query: &ast::Query) -> Planned<()> {
@@ -251,8 +276,8 @@ impl Run<'_> {
         };
         let kinds = Vec::from_iter(places.iter().map(|&place| table.kinds[place].clone()));
 
-        let mut batches = Vec::new();
-        for batch in self.frame(self.query(query, Some(&kinds)).await?).collect().await? {
+        let (mut batches, memory) = (Vec::new(), self.memory());
+        for batch in self.keep(self.query(query, Some(&kinds)).await?, &memory).await? {
             let mut columns = Vec::from_iter(
                 schema
                     .fields()
@@ -265,11 +290,26 @@ impl Run<'_> {
                 .for_each(|(&place, values)| columns[place] = Arc::clone(values));
             batches.push(RecordBatch::try_new(Arc::clone(&schema), columns)?);
         }
-        self.definitions
-            .tables
-            .entry(name.value.clone())
-            .and_modify(|table| table.batches.extend(batches));
+        self.definitions.tables.entry(name.value.clone()).and_modify(|table| {
+            table.batches.extend(batches);
+            table.memory.push(memory);
+        });
         Ok(())
+    }
+
+    fn memory(&self) -> MemoryReservation {
+        let state = self.surroundings.state();
+        MemoryConsumer::new("TEMP table").register(&state.runtime_env().memory_pool)
+    }
+
+    async fn keep(&self, output: Output, memory: &MemoryReservation) -> Planned<Vec<RecordBatch>> {
+        let batches = self.frame(output).execute_stream().await?;
+        let counted = batches.map(|batch| {
+            batch.and_then(|batch| {
+                memory.try_grow(get_record_batch_memory_size(&batch)).map(|()| batch)
+            })
+        });
+        Ok(counted.try_collect().await?)
     }
 
     async fn holds(&self, condition: &ast::Expr) -> Planned<bool> {

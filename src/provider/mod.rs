@@ -16,3 +16,8 @@ pub(crate) use rules::with_rules;
 pub(crate) use scan::{History, Runs, Window, is_of_row, passed, record_batch};
 pub(crate) use statement::Statement;
 pub(crate) use table::{ViewTable, exact_if};
+
+#[cfg(feature = "ballista")]
+pub(crate) use self::{
+    catalog::portable::PortableCatalog, rules::HideConstantsExec, scan::ScanExec,
+};

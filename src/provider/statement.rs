@@ -12,7 +12,7 @@ use crate::store::{Snapshot, Store};
 /// What the scans of one statement share.
 #[derive(Debug)]
 pub(crate) struct Statement {
-    pub(super) snapshot: Arc<Snapshot>,
+    pub snapshot: Arc<Snapshot>,
     pub started: DateTime<Utc>,
     /// What whoever runs it should know of its answer.
     notes: Mutex<Vec<String>>,
@@ -20,8 +20,11 @@ pub(crate) struct Statement {
 
 impl Statement {
     pub(super) async fn begin(store: &Store, started: DateTime<Utc>) -> Result<Arc<Self>> {
-        let snapshot = store.snapshot().await?;
-        Ok(Arc::new(Self { snapshot, started, notes: Mutex::default() }))
+        Ok(Self::on(store.snapshot().await?, started))
+    }
+
+    pub(super) fn on(snapshot: Arc<Snapshot>, started: DateTime<Utc>) -> Arc<Self> {
+        Arc::new(Self { snapshot, started, notes: Mutex::default() })
     }
 
     pub(crate) fn note(&self, note: impl Into<String>) {

@@ -13,6 +13,7 @@ use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::LogicalPlanBuilder;
 use datafusion::optimizer::Optimizer;
 use datafusion::prelude::{SessionConfig, SessionContext};
+use futures::TryStreamExt;
 
 use self::tables::WithHost;
 use crate::analysis::{Prices, Tables, engine};
@@ -50,6 +51,8 @@ pub struct Session {
     state: SessionState,
     definitions: Definitions,
     prices: Prices,
+    #[cfg(feature = "ballista")]
+    scheduler: Option<std::net::SocketAddr>,
 }
 
 impl Session {
@@ -112,7 +115,39 @@ impl Session {
             state,
             definitions: Definitions::default(),
             prices: Prices::default(),
+            #[cfg(feature = "ballista")]
+            scheduler: None,
         }
+    }
+
+    /// A session with the same engine, memory limit, catalog and prices, and nothing defined.
+    pub fn fork(&self) -> Self {
+        Self {
+            catalog: self.catalog.clone(),
+            host: self.host.clone(),
+            state: self.state.clone(),
+            definitions: Definitions::default(),
+            prices: self.prices.clone(),
+            #[cfg(feature = "ballista")]
+            scheduler: self.scheduler,
+        }
+    }
+
+    /// What its statements read.
+    pub fn catalog(&self) -> &Catalog {
+        &self.catalog
+    }
+
+    /// Changes what later statements read. Variables, temporary tables and functions stay.
+    pub fn set_catalog(&mut self, catalog: Catalog) {
+        self.catalog = catalog;
+    }
+
+    /// Sends queries to the scheduler of a [cluster](crate::ClusterNode) that reads the same store.
+    /// One that cannot travel runs here, and [`Script::notes`] says so.
+    #[cfg(feature = "ballista")]
+    pub fn set_cluster(&mut self, scheduler: std::net::SocketAddr) {
+        self.scheduler = Some(scheduler);
     }
 
     /// Replaces the list prices of `slotlog_bill`.
@@ -126,7 +161,7 @@ impl Session {
         Ok(self.state.config_mut().options_mut().set(key, value)?)
     }
 
-    /// Gives `@name` a value.
+    /// Gives `@name` a value. Each `?` of a script is named by its place: `1`, `2` and so on.
     pub fn set_parameter(&mut self, name: &str, value: impl Into<ScalarValue>) -> Result<()> {
         self.definitions.set_parameter(name, value.into())
     }
@@ -145,7 +180,7 @@ impl Session {
             if let Outcome::Rows(query) = outcome
                 && let Some(earlier) = last.replace(*query)
             {
-                earlier.collect().await?;
+                earlier.execute_stream().await?.try_for_each(async |_| Ok(())).await?;
             }
         }
         let nothing =
@@ -203,9 +238,21 @@ impl Script<'_> {
         let (catalog, statement) = self.session.catalog.begin_statement().await?;
         self.notes = self.notes();
         self.last = Some(Arc::clone(&statement));
-        let Session { state, prices, host, definitions, .. } = &mut *self.session;
+        let Session { ref state, ref prices, ref host, ref mut definitions, .. } = *self.session;
         let tables = Tables { catalog, statement, state: state.clone(), prices: prices.clone() };
-        let query = self.steps.step(definitions, &WithHost { tables, host: host.as_ref() }).await?;
+        let surroundings = WithHost { tables, host: host.as_ref() };
+        #[cfg(feature = "ballista")]
+        let portable = googlesql::PortableQuery::next_of(&self.steps, definitions);
+        let query = self.steps.step(definitions, &surroundings).await?;
+        #[cfg(feature = "ballista")]
+        let query = match self.session.scheduler.filter(|_| query.is_some()) {
+            Some(scheduler) => {
+                crate::cluster::distribute(portable, &surroundings.tables, scheduler)
+                    .await?
+                    .or(query)
+            }
+            None => query,
+        };
         Ok(Some(query.map_or(Outcome::Done, |query| Outcome::Rows(Box::new(query)))))
     }
 

@@ -2,6 +2,7 @@
 //!
 //! `docs/store.md` describes the format, and [`index`] the terms *run*, *block* and *segment*.
 
+mod bucket;
 mod cache;
 mod commit;
 mod compact;
@@ -72,6 +73,9 @@ struct Shared {
 
 impl Store {
     /// Opens the store in a folder. Fails with [`Error::NoStore`] if there is none.
+    ///
+    /// With the feature `cloud`, a folder may be `s3://BUCKET/PREFIX` or `gs://BUCKET/PREFIX`.
+    /// Its credentials come from the `AWS_*` or `GOOGLE_*` variables.
     pub async fn open(folder: impl AsRef<Path>) -> Result<Self> {
         let store = Self::open_or_create(&folder).await?;
         store.require_created(&store.last_seen())?;
@@ -80,9 +84,9 @@ impl Store {
 
     /// Fails if the store is a folder that no commit has been made in.
     pub(crate) fn require_created(&self, snapshot: &Snapshot) -> Result<()> {
-        match self.shared.storage.folder() {
-            Some(folder) if snapshot.manifest.number == 0 => {
-                Err(Error::NoStore { location: folder.display().to_string() })
+        match &self.shared.storage.location {
+            Some(location) if snapshot.manifest.number == 0 => {
+                Err(Error::NoStore { location: location.clone() })
             }
             _ => Ok(()),
         }
@@ -98,7 +102,7 @@ impl Store {
     /// The store in a folder, with nothing read yet. A damaged one can then be
     /// [restored](Self::restore).
     pub fn at(folder: impl AsRef<Path>) -> Result<Self> {
-        Ok(Self::new(Storage::local(folder.as_ref())?))
+        Ok(Self::new(Storage::at(folder.as_ref())?))
     }
 
     /// Opens the store at the root of `objects`. If there is none, the first commit creates it.
@@ -161,6 +165,24 @@ impl Store {
     pub(crate) async fn snapshot(&self) -> Result<Arc<Snapshot>> {
         let known = self.last_seen().manifest.number;
         self.advance(self.shared.storage.newer_manifest(known).await?)
+    }
+
+    /// The store as it was after [that commit](Snapshot::commit).
+    #[cfg(feature = "ballista")]
+    pub(crate) async fn snapshot_of(&self, commit: &(u64, String)) -> Result<Arc<Snapshot>> {
+        let (latest, Shared { storage, cache, .. }) = (self.snapshot().await?, &*self.shared);
+        if latest.commit() == *commit {
+            return Ok(latest);
+        }
+        match storage.manifest(commit.0).await? {
+            Some(manifest) if manifest.id == commit.1 => {
+                Ok(Arc::new(latest.advance(manifest, storage, cache)?))
+            }
+            _ => Err(Error::NotFound(format!(
+                "The client's commit {}; give every node the same store",
+                commit.0
+            ))),
+        }
     }
 
     /// The newest snapshot that can be had without waiting, for DataFusion's synchronous calls.

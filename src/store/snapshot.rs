@@ -40,6 +40,12 @@ impl Deref for BlockRef {
 }
 
 impl Snapshot {
+    /// Its commit's number and id.
+    #[cfg(feature = "ballista")]
+    pub(crate) fn commit(&self) -> (u64, String) {
+        (self.manifest.number, self.manifest.id.clone())
+    }
+
     /// The snapshot of a later manifest. Segments that stay keep what they have loaded.
     pub(super) fn advance(
         &self,

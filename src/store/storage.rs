@@ -29,23 +29,32 @@ pub(super) struct Storage {
     objects: Arc<dyn ObjectStore>,
     /// Set for a folder on this machine. `object_store` never syncs such files, so we do.
     folder: Option<PathBuf>,
+    /// Where the user said that it is, if anywhere.
+    pub location: Option<String>,
 }
 
 impl Storage {
     pub(super) fn new(objects: Arc<dyn ObjectStore>) -> Self {
-        Self { objects, folder: None }
+        Self { objects, folder: None, location: None }
+    }
+
+    /// A folder, or a URL.
+    pub(super) fn at(place: &FsPath) -> Result<Self> {
+        match place.to_str().filter(|place| place.contains("://")) {
+            Some(url) => {
+                Ok(Self { location: Some(url.to_owned()), ..Self::new(super::bucket::open(url)?) })
+            }
+            None => Self::local(place),
+        }
     }
 
     /// Files in a folder, which the first write creates.
-    pub(super) fn local(folder: &FsPath) -> Result<Self> {
+    fn local(folder: &FsPath) -> Result<Self> {
         let folder = resolve(folder).map_err(|cause| Error::io(folder, cause))?;
         let prefix = Path::from_absolute_path(&folder).map_err(object_store::Error::from)?;
         let objects = object_store::prefix::PrefixStore::new(LocalFileSystem::new(), prefix);
-        Ok(Self { objects: Arc::new(objects), folder: Some(folder) })
-    }
-
-    pub(super) fn folder(&self) -> Option<&FsPath> {
-        self.folder.as_deref()
+        let location = Some(folder.display().to_string());
+        Ok(Self { objects: Arc::new(objects), folder: Some(folder), location })
     }
 
     /// Reads part of a file, and checks that it is what was written.

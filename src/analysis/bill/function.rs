@@ -70,7 +70,7 @@ impl TableProvider for BillTable {
     }
 
     fn table_type(&self) -> TableType {
-        TableType::View
+        TableType::Temporary
     }
 
     fn supports_filters_pushdown(

@@ -11,7 +11,7 @@ use slotlog::datafusion::prelude::SessionContext;
 use slotlog::{Access, Catalog, Policy, Prices, Retention, Store};
 
 use crate::output::Format;
-use crate::{generate, import, monitor, sql, sync};
+use crate::{generate, import, monitor, serve, sql, sync};
 
 /// Keeps BigQuery's reservation and failover history for good, and runs your GoogleSQL on it.
 #[derive(Debug, Parser)]
@@ -35,8 +35,18 @@ pub(crate) enum Command {
     ///
     /// It uses the token in SLOTLOG_ACCESS_TOKEN, or else Application Default Credentials.
     Sync(sync::Args),
-    /// Run GoogleSQL
+    /// Run GoogleSQL; with no query, on a terminal, open a shell
     Sql(sql::Args),
+    /// Serve GoogleSQL over Arrow Flight SQL
+    ///
+    /// Clients need the token in SLOTLOG_TOKEN. If there is none, one is made and printed.
+    Serve(serve::Args),
+    /// Run a process of an Apache Ballista cluster
+    ///
+    /// Ballista has no authentication: whoever reaches the process can read the whole store.
+    #[cfg(feature = "ballista")]
+    #[command(subcommand)]
+    Cluster(crate::cluster::Role),
     /// Estimate the slot-seconds and cost of a window of time
     Bill(monitor::BillArgs),
     /// Write one page of HTML on capacity, cost, edits and failovers
@@ -66,12 +76,17 @@ pub(crate) enum Command {
         /// Its number, as status lists it; 0 is the empty store
         commit: u64,
     },
+    /// Print a script that completes these commands in your shell
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
 }
 
-#[derive(Debug, Args)]
+#[derive(Debug, Clone, Args)]
 pub(crate) struct Options {
-    /// The store's folder [default: $SLOTLOG_STORE, or else ./slotlog-store]
-    #[arg(long, global = true, value_name = "FOLDER")]
+    /// The store's folder, or its s3:// or gs:// URL [default: $SLOTLOG_STORE, or else ./slotlog-store]
+    #[arg(long, global = true, value_name = "PLACE")]
     pub store: Option<PathBuf>,
     /// The project of a view, or of a row, that names none
     #[arg(long, global = true)]
@@ -86,14 +101,14 @@ pub(crate) struct Options {
     #[arg(long, global = true, value_name = "REGION")]
     pub location: Option<String>,
     /// The IAM policy of a project or of `organization`, in JSON; with any, all else is denied
-    #[arg(long, global = true, value_name = "PROJECT=FILE", value_parser = policy, requires = "principal")]
+    #[arg(long, global = true, value_name = "PROJECT=FILE", value_parser = policy)]
     pub policy: Vec<(String, PathBuf)>,
     /// Who is asking, such as user:EMAIL
     #[arg(long, global = true, value_parser = Access::new)]
     pub principal: Option<Access>,
     /// Your own prices, as CSV of region,edition,plan,price [default: list prices in us and us-central1]
     #[arg(long, global = true, value_name = "FILE")]
-    prices: Option<PathBuf>,
+    pub prices: Option<PathBuf>,
     /// How to write results [default: table]
     #[arg(long, global = true)]
     pub format: Option<Format>,
@@ -108,7 +123,7 @@ pub(crate) enum Switch {
 pub(crate) const EXPECTED_TIME: &str =
     "expected a time such as 2026-04-01 or '2026-04-01 09:30:00', with an optional zone";
 
-fn time(text: &str) -> Result<DateTime<Utc>, &'static str> {
+pub(crate) fn time(text: &str) -> Result<DateTime<Utc>, &'static str> {
     slotlog::text::parse_timestamp(text).ok_or(EXPECTED_TIME)
 }
 
@@ -199,6 +214,8 @@ impl Options {
                 true => catalog.with_caller(access.principal()),
                 false => catalog.with_access(access),
             };
+        } else if !self.policy.is_empty() {
+            return Err(wrong_call("--policy needs --principal, to say who is asking"));
         }
         Ok(catalog)
     }

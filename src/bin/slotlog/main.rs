@@ -4,11 +4,15 @@
 //! for a closed pipe, 1 for a failure, and 2 for a wrong call.
 
 mod args;
+#[cfg(feature = "ballista")]
+mod cluster;
 mod demo;
 mod generate;
 mod import;
 mod monitor;
 mod output;
+mod serve;
+mod shell;
 mod sql;
 mod status;
 mod sync;
@@ -17,7 +21,7 @@ mod upkeep;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 use self::args::{Cli, Command};
 
@@ -55,6 +59,9 @@ async fn run(Cli { command, options }: Cli) -> anyhow::Result<()> {
         Command::Demo => demo::run(&options).await,
         Command::Import(args) => import::run(&options, &args).await,
         Command::Sql(args) => sql::run(&options, &args).await,
+        Command::Serve(args) => serve::run(&options, &args).await,
+        #[cfg(feature = "ballista")]
+        Command::Cluster(role) => cluster::run(&options, role).await,
         Command::Generate(args) => generate::run(&options, &args).await,
         Command::Sync(args) => sync::run(&options, &args).await,
         Command::Status { commits } => status::run(&options, commits).await,
@@ -64,6 +71,11 @@ async fn run(Cli { command, options }: Cli) -> anyhow::Result<()> {
         Command::Check => upkeep::check(&options).await,
         Command::Compact => upkeep::compact(&options).await,
         Command::Restore { commit } => upkeep::restore(&options, commit).await,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "slotlog", &mut script);
+            output::print_text(&String::from_utf8(script)?.replace('\t', "    "))
+        }
     }
 }
 

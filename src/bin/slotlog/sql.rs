@@ -9,11 +9,12 @@ use slotlog::{Outcome, Retention, Session};
 use crate::args::{Options, read_text, wrong_call};
 use crate::import::Origin;
 use crate::output::{self, Format};
+use crate::shell::Shell;
 use crate::{import, say};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
-    /// A query or a script [default: standard input]
+    /// A query or a script [default: standard input, or a shell on a terminal]
     #[arg(allow_hyphen_values = true, value_parser = query)]
     query: Option<String>,
     /// Read the script from a file
@@ -30,12 +31,16 @@ pub(crate) struct Args {
     /// Change a setting of the engine, such as slotlog.read_ends=false
     #[arg(long, value_name = "KEY=VALUE", value_parser = setting)]
     set: Vec<[String; 2]>,
-    /// A value for @NAME; an empty TYPE is STRING
+    /// A value for @NAME, or with no NAME for the next ?; an empty TYPE is STRING
     #[arg(long, alias = "parameter", value_name = "NAME:TYPE:VALUE", value_parser = parameter)]
     param: Vec<[String; 3]>,
     /// Say how long each statement took
     #[arg(long)]
     timing: bool,
+    /// Run queries on the cluster whose scheduler is here
+    #[cfg(feature = "ballista")]
+    #[arg(long, value_name = "IP:PORT", conflicts_with_all = ["data", "policy"])]
+    cluster: Option<std::net::SocketAddr>,
 }
 
 /// A script may begin with a `--` comment, but a misspelt option is not a script.
@@ -49,7 +54,7 @@ fn query(text: &str) -> Result<String, &'static str> {
 
 fn parameter(text: &str) -> Result<[String; 3], &'static str> {
     match Vec::from_iter(text.splitn(3, ':'))[..] {
-        [name, kind, value] if !name.is_empty() => {
+        [name, kind, value] => {
             Ok([name, if kind.is_empty() { "STRING" } else { kind }, value].map(str::to_owned))
         }
         _ => Err("expected NAME:TYPE:VALUE, such as days:INT64:7"),
@@ -63,36 +68,43 @@ fn setting(text: &str) -> Result<[String; 2], &'static str> {
 
 pub(crate) async fn run(options: &Options, args: &Args) -> anyhow::Result<()> {
     let script = match (&args.query, &args.file) {
-        (Some(query), _) => query.clone(),
-        (_, Some(file)) => read_text(file)?,
-        _ if std::io::stdin().is_terminal() => {
-            return Err(wrong_call("give a query, or a file with -f, or pipe a script in"));
-        }
-        _ => read_text(Path::new("-"))?,
+        (Some(query), _) => Some(query.clone()),
+        (_, Some(file)) => Some(read_text(file)?),
+        _ if std::io::stdin().is_terminal() => None,
+        _ => Some(read_text(Path::new("-"))?),
     };
-    let catalog = if args.data.is_empty() {
+    let (store, retention) = if args.data.is_empty() {
         if args.origin.region.is_some() || args.origin.view.is_some() {
             return Err(wrong_call(
                 "--region and --view describe the export of --data; a query names its own, as in `region-us`",
             ));
         }
-        options.catalog(&options.store()?, Retention::On)?
+        (options.store()?, Retention::On)
     } else {
-        let store = import::into_memory(options, &args.origin, &args.data).await?;
-        options.catalog(&store, Retention::Off)?
+        (import::into_memory(options, &args.origin, &args.data).await?, Retention::Off)
     };
+    let catalog = options.catalog(&store, retention)?;
     let mut session = match args.memory_limit {
         Some(bytes) => Session::with_memory_limit(catalog, bytes)?,
         None => Session::new(catalog),
     };
     session.set_prices(options.prices()?);
+    #[cfg(feature = "ballista")]
+    if let Some(scheduler) = args.cluster {
+        session.set_cluster(scheduler);
+    }
     for [key, value] in &args.set {
         session.set_option(key, value).map_err(wrong_call)?;
     }
+    let mut places = (1..).map(|place: usize| place.to_string());
     for [name, kind, value] in &args.param {
+        let name = &if name.is_empty() { places.next().unwrap_or_default() } else { name.clone() };
         session.parse_parameter(name, kind, value).map_err(wrong_call)?;
     }
-    run_script(&mut session, &script, options.format(), args.timing).await
+    match script {
+        Some(script) => run_script(&mut session, &script, options.format(), args.timing).await,
+        None => Shell::new(session, store, options.clone(), retention).run().await,
+    }
 }
 
 /// Writes each query's result or, in a format that holds only one, the last.

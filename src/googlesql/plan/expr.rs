@@ -493,7 +493,7 @@ fn literal(value: &Value) -> Planned<Typed> {
         }
         Value::Boolean(truth) => Typed::literal((*truth).into(), Type::Bool),
         Value::Null => Typed::literal(ScalarValue::Int64(None), Type::Null),
-        Value::Placeholder(_) => refuse!("Only named parameters, such as @name, are supported"),
+        Value::Placeholder(_) => refuse!("A parameter is written @name or ?"),
         other => return Err(Mistake::unsupported(format!("The literal {other}"))),
     })
 }

@@ -74,7 +74,11 @@ fn quoted(prefix: &str, text: &str) -> Planned<(Token, usize)> {
             Some(byte) if triple.is_some() || !matches!(byte, b'\n' | b'\r') => end += 1,
             _ => refuse!(
                 "Syntax error: Unclosed {}",
-                if quote == "`" { "identifier" } else { "string literal" }
+                match quote {
+                    "`" => "identifier",
+                    _ if triple.is_some() => "triple-quoted string literal",
+                    _ => "string literal",
+                }
             ),
         }
     }

@@ -10,6 +10,9 @@ use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::{Span, Token};
 
 use self::dialect::GoogleSql;
+pub(super) use self::tokens::ends_with_semicolon;
+#[cfg(feature = "flight")]
+pub(super) use self::tokens::parameter_names;
 use super::limits;
 use super::mistake::{Mistake, Planned, refuse, span_of};
 use super::types::Type;

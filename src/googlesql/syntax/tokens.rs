@@ -19,11 +19,15 @@ pub(super) fn tokenize(sql: &str) -> Planned<Vec<TokenWithSpan>> {
     tokens.dedup_by(|a, b| is_space(a) && is_space(b));
 
     let mut mended: Vec<TokenWithSpan> = Vec::with_capacity(tokens.len());
+    let mut positions = 0;
     for mut token in tokens {
         if let Some(literal) = literals.remove(&(token.span.start.column as usize - 1)) {
             token.token = literal;
         } else if let Token::HexStringLiteral(digits) = &token.token {
             token.token = Token::Number(format!("0x{digits}"), false);
+        } else if matches!(&token.token, Token::Placeholder(mark) if mark == "?") {
+            positions += 1;
+            token.token = Token::make_word(&format!("@{positions}"), None);
         }
         // Literals in a row are one.
         if let Some(last) = mended.iter_mut().rfind(|token| !is_space(token))
@@ -63,6 +67,22 @@ pub(super) fn tokenize(sql: &str) -> Planned<Vec<TokenWithSpan>> {
     }
     check_shape(&mended)?;
     Ok(mended)
+}
+
+pub(in crate::googlesql) fn ends_with_semicolon(sql: &str) -> Planned<bool> {
+    let last = tokenize(sql)?.into_iter().rfind(|token| !is_space(token));
+    Ok(last.is_some_and(|last| last.token == Token::SemiColon))
+}
+
+#[cfg(feature = "flight")]
+pub(in crate::googlesql) fn parameter_names(sql: &str) -> Planned<Vec<String>> {
+    let names = tokenize(sql)?.into_iter().filter_map(|token| match token.token {
+        Token::Word(word) if word.quote_style.is_none() => {
+            word.value.strip_prefix('@').map(str::to_owned)
+        }
+        _ => None,
+    });
+    Ok(itertools::Itertools::unique_by(names, |name| name.to_lowercase()).collect())
 }
 
 fn is_space(token: &TokenWithSpan) -> bool {

@@ -27,6 +27,9 @@ use datafusion::physical_plan::windows::{
     BoundedWindowAggExec, StandardWindowExpr, WindowExpr, WindowUDFExpr,
 };
 
+#[cfg(feature = "ballista")]
+pub(crate) use self::outer_join::HideConstantsExec;
+
 extensions_options! {
     /// A switch for each of slotlog's optimizer rules, such as `SET slotlog.read_ends = false`.
     /// None changes an answer.

@@ -39,13 +39,13 @@ pub(super) fn hide_constants(plan: &Plan) -> Result<Option<Plan>> {
 
 /// Passes rows on, and says nothing of their values.
 #[derive(Debug)]
-struct HideConstantsExec {
+pub(crate) struct HideConstantsExec {
     input: Plan,
     properties: Arc<PlanProperties>,
 }
 
 impl HideConstantsExec {
-    fn over(input: &Plan) -> Plan {
+    pub(crate) fn over(input: &Plan) -> Plan {
         let unknown = EquivalenceProperties::new(input.schema());
         let properties = PlanProperties::clone(input.properties()).with_eq_properties(unknown);
         Arc::new(Self { input: Arc::clone(input), properties: Arc::new(properties) })

@@ -39,7 +39,7 @@ type Batches = BoxStream<'static, Result<RecordBatch>>;
 
 /// Streams a [`Pipeline`]'s rows, or a partial aggregate of them.
 #[derive(Debug)]
-pub(in crate::provider) struct ScanExec {
+pub(crate) struct ScanExec {
     pipeline: Pipeline,
     aggregation: Option<Arc<Aggregation>>,
     properties: Arc<PlanProperties>,

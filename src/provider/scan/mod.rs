@@ -43,7 +43,7 @@ pub(super) use self::columns::Columns;
 pub(crate) use self::columns::is_of_row;
 pub(super) use self::compile::can_compile;
 pub(super) use self::ends::Ends;
-pub(super) use self::exec::ScanExec;
+pub(crate) use self::exec::ScanExec;
 pub(crate) use self::history::{History, Runs};
 pub(super) use self::pipeline::Pipeline;
 use self::runs::RunBatch;

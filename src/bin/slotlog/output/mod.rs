@@ -15,6 +15,7 @@ use slotlog::datafusion::arrow::datatypes::{Field, SchemaRef};
 use slotlog::datafusion::arrow::ipc::writer::StreamWriter;
 use slotlog::datafusion::arrow::json::writer::make_encoder;
 use slotlog::datafusion::dataframe::DataFrame;
+use slotlog::datafusion::logical_expr::LogicalPlan;
 use slotlog::datafusion::parquet::arrow::ArrowWriter;
 use slotlog::datafusion::parquet::arrow::arrow_writer::ArrowWriterOptions;
 use slotlog::datafusion::parquet::basic::{Compression, ZstdLevel};
@@ -28,6 +29,8 @@ use self::table::Table;
 pub(crate) enum Format {
     /// As bq draws it, with times cut to the second
     Table,
+    /// The same, with a block of lines for each row
+    Vertical,
     /// With a header, and nested values as JSON
     Csv,
     /// An array of objects
@@ -53,15 +56,50 @@ impl Format {
 pub(crate) struct PipeClosed;
 
 pub(crate) async fn print(query: DataFrame, format: Format) -> anyhow::Result<()> {
-    let mut batches = query.execute_stream().await.map_err(slotlog::Error::from)?;
-    // Most failures come before the first row, and should leave no header behind.
-    let mut next = batches.try_next().await.map_err(slotlog::Error::from)?;
-    let mut writer = Writer::to_stdout(batches.schema(), format)?;
-    while let Some(batch) = next {
-        writer.write(&batch)?;
-        next = batches.try_next().await.map_err(slotlog::Error::from)?;
+    Screen { rows: usize::MAX, width: usize::MAX }.print(query, format).await.map(drop)
+}
+
+/// How much of a result there is room for.
+#[derive(Clone, Copy)]
+pub(crate) struct Screen {
+    pub rows: usize,
+    /// A wider table is drawn as a block for each row.
+    pub width: usize,
+}
+
+impl Screen {
+    /// Returns the number of rows, which is one more than there is room for if some were left out.
+    pub(crate) async fn show(
+        self,
+        query: DataFrame,
+        format: Option<Format>,
+    ) -> anyhow::Result<usize> {
+        let query = match query.logical_plan() {
+            LogicalPlan::Explain(_) | LogicalPlan::Analyze(_) => query,
+            _ => query.limit(0, Some(self.rows + 1))?,
+        };
+        match format {
+            Some(format) => Self { width: usize::MAX, ..self }.print(query, format).await,
+            None => self.print(query, Format::Table).await,
+        }
     }
-    writer.finish()
+
+    async fn print(self, query: DataFrame, format: Format) -> anyhow::Result<usize> {
+        let mut batches = query.execute_stream().await.map_err(slotlog::Error::from)?;
+        // Most failures come before the first row, and should leave no header behind.
+        let mut next = batches.try_next().await.map_err(slotlog::Error::from)?;
+        let mut writer = Writer::to_stdout(batches.schema(), format)?;
+        if let Encoding::Table(table, _) = &mut writer.encoding {
+            table.fit(self.width);
+        }
+        let mut rows = 0;
+        while let Some(batch) = next {
+            writer.write(&batch.slice(0, batch.num_rows().min(self.rows.saturating_sub(rows))))?;
+            rows += batch.num_rows();
+            next = batches.try_next().await.map_err(slotlog::Error::from)?;
+        }
+        writer.finish().map(|()| rows)
+    }
 }
 
 pub(crate) fn print_text(text: &str) -> anyhow::Result<()> {
@@ -193,7 +231,8 @@ fn explain(error: anyhow::Error, closed: &AtomicBool) -> anyhow::Error {
 impl Encoding {
     fn new(output: Output, schema: SchemaRef, format: Format) -> anyhow::Result<Self> {
         Ok(match format {
-            Format::Table => Self::Table(Table::new(&schema), output),
+            Format::Table => Self::Table(Table::new(&schema, usize::MAX), output),
+            Format::Vertical => Self::Table(Table::new(&schema, 0), output),
             Format::Json | Format::Jsonl => {
                 Self::Json { output, as_array: format == Format::Json, rows: 0 }
             }

@@ -1,4 +1,4 @@
-//! The boxed table of `bq query`.
+//! The boxed table of `bq query`, or a block for each row where that would be too wide.
 
 use std::io::{self, BufRead, BufReader, BufWriter, Seek, Write};
 
@@ -20,6 +20,8 @@ pub(super) struct Table {
     columns: Vec<Column>,
     cells: BufWriter<SpooledTempFile>,
     rows: usize,
+    /// A wider table is drawn as blocks.
+    room: usize,
 }
 
 struct Column {
@@ -29,7 +31,7 @@ struct Column {
 }
 
 impl Table {
-    pub(super) fn new(schema: &Schema) -> Self {
+    pub(super) fn new(schema: &Schema, room: usize) -> Self {
         let columns = schema.fields().iter().map(|field| {
             let name = printable(&field.name().replace('\n', " ")).into_owned();
             let right_aligned =
@@ -40,7 +42,12 @@ impl Table {
             columns: columns.collect(),
             cells: BufWriter::new(SpooledTempFile::new(MEMORY_BYTES)),
             rows: 0,
+            room,
         }
+    }
+
+    pub(super) fn fit(&mut self, room: usize) {
+        self.room = self.room.min(room);
     }
 
     pub(super) fn add(&mut self, batch: &RecordBatch) -> anyhow::Result<()> {
@@ -65,6 +72,9 @@ impl Table {
             .map(|column| format!("+{}", "-".repeat(column.width + 2)))
             .chain(["+\n".to_owned()])
             .collect();
+        if rule.trim_end().len() > self.room {
+            return self.draw_blocks(output);
+        }
         let spaces = vec![b' '; self.columns.iter().map(|column| column.width).max().unwrap_or(0)];
         let cell = |output: &mut dyn Write,
                     column: &Column,
@@ -82,15 +92,7 @@ impl Table {
             .iter()
             .try_for_each(|column| cell(output, column, &column.name, |padding| padding / 2))?;
         write!(output, "|\n{rule}")?;
-        let mut cells = self.cells.into_inner()?;
-        cells.rewind()?;
-        let (mut cells, mut row) = (BufReader::new(cells), Vec::new());
-        for _ in 0..self.rows {
-            row.clear();
-            self.columns
-                .iter()
-                .try_for_each(|_| cells.read_until(END_OF_CELL, &mut row).map(drop))?;
-            let row = String::from_utf8_lossy(&row);
+        each_row(self.cells, self.rows, self.columns.len(), |_, row| {
             let mut lines = Vec::from_iter(
                 row.split(char::from(END_OF_CELL)).map(|text| text.lines().peekable()),
             );
@@ -105,12 +107,43 @@ impl Table {
                 }
                 output.write_all(b"|\n")?;
                 if lines.iter_mut().all(|lines| lines.peek().is_none()) {
-                    break;
+                    return Ok(());
                 }
             }
-        }
+        })?;
         if self.rows > 0 { output.write_all(rule.as_bytes()) } else { Ok(()) }
     }
+
+    fn draw_blocks(self, output: &mut impl Write) -> io::Result<()> {
+        let names = self.columns.iter().map(|column| width(&column.name)).max().unwrap_or(0);
+        each_row(self.cells, self.rows, self.columns.len(), |index, row| {
+            writeln!(output, "{:-<names$}-+", format!("-[ {} ]", index + 1))?;
+            for (column, cell) in self.columns.iter().zip(row.split(char::from(END_OF_CELL))) {
+                let labels = std::iter::once(column.name.as_str()).chain(std::iter::repeat(""));
+                for (label, line) in labels.zip(cell.split('\n')) {
+                    writeln!(output, "{label:names$} | {line}")?;
+                }
+            }
+            Ok(())
+        })
+    }
+}
+
+/// Gives `draw` each row's number and cells.
+fn each_row(
+    cells: BufWriter<SpooledTempFile>,
+    rows: usize,
+    columns: usize,
+    mut draw: impl FnMut(usize, &str) -> io::Result<()>,
+) -> io::Result<()> {
+    let mut cells = cells.into_inner()?;
+    cells.rewind()?;
+    let (mut cells, mut row) = (BufReader::new(cells), Vec::new());
+    (0..rows).try_for_each(|index| {
+        row.clear();
+        (0..columns).try_for_each(|_| cells.read_until(END_OF_CELL, &mut row).map(drop))?;
+        draw(index, &String::from_utf8_lossy(&row))
+    })
 }
 
 fn width(text: &str) -> usize {

@@ -1,5 +1,8 @@
 //! Resolves a project, a region and a view to a table, under one set of options.
 
+#[cfg(feature = "ballista")]
+pub(super) mod portable;
+
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -9,11 +12,11 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::Expr;
 use itertools::Itertools;
 
-use super::access::{Access, Need};
-use super::scan::literals;
-use super::statement::{HostStatements, Statement};
-use super::table::{Scope, ViewTable};
 use crate::error::{Error, Result, suggestion};
+use crate::provider::access::{Access, Need};
+use crate::provider::scan::literals;
+use crate::provider::statement::{HostStatements, Statement};
+use crate::provider::table::{Scope, ViewTable};
 use crate::store::{Pull, Snapshot, Status, Store};
 use crate::views::{self, PROJECT, RESERVATION_CHANGES, Served, Variant, View, region};
 

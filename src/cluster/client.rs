@@ -1,0 +1,108 @@
+//! Sends a query to the scheduler, and gives its rows as a `DataFrame`.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use ballista_core::execution_plans::execute_physical_plan;
+use ballista_core::extension::SessionConfigExt;
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::catalog::streaming::StreamingTable;
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::dataframe::DataFrame;
+use datafusion::datasource::{provider_as_source, source_as_provider};
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, TableType, UNNAMED_TABLE};
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::streaming::PartitionStream;
+use datafusion::prelude::SessionConfig;
+use datafusion_proto::protobuf::PhysicalPlanNode;
+use futures::{TryStreamExt, stream};
+
+use super::Recipe;
+use super::codec::Codec;
+use super::share::Plan;
+use crate::analysis::Tables;
+use crate::error::Result;
+use crate::googlesql::PortableQuery;
+use crate::provider::PortableCatalog;
+use crate::store::Store;
+
+/// The query as the cluster runs it, or `None` and a note if it cannot travel.
+pub(crate) async fn distribute(
+    query: Option<PortableQuery>,
+    Tables { catalog, statement, state, .. }: &Tables,
+    scheduler: SocketAddr,
+) -> Result<Option<DataFrame>> {
+    let remote = match query.zip(PortableCatalog::of(catalog, statement)) {
+        Some((query, options)) => {
+            job(&Recipe::new(query, options, state), &catalog.store, scheduler).await?
+        }
+        None => None,
+    };
+    let Some(job) = remote else {
+        statement.note("a query could not travel to the cluster, and ran here");
+        return Ok(None);
+    };
+    let table = Arc::new(StreamingTable::try_new(Arc::clone(&job.schema), vec![Arc::new(job)])?);
+    let scan = LogicalPlanBuilder::scan(UNNAMED_TABLE, provider_as_source(table), None)?;
+    Ok(Some(DataFrame::new(state.clone(), scan.build()?)))
+}
+
+async fn job(recipe: &Recipe, store: &Store, scheduler: SocketAddr) -> Result<Option<Job>> {
+    // It fails on a host's table, for one.
+    let Ok(query) = recipe.query(store).await else {
+        return Ok(None);
+    };
+    if !travels(query.logical_plan())? {
+        return Ok(None);
+    }
+    let codec = Arc::new(Codec::new(store));
+    let Ok(Some(plan)) = codec.learn(recipe, query.create_physical_plan().await?) else {
+        return Ok(None);
+    };
+    let config = recipe.config()?.set_bool("ballista.planner.adaptive.enabled", false);
+    let config = config.set_u64("ballista.scheduler.max_partitions_per_task", 1);
+    Ok(Some(Job { schema: plan.schema(), plan, codec, config, scheduler }))
+}
+
+/// A temporary table's rows are made in planning, which every node would repeat.
+fn travels(plan: &LogicalPlan) -> Result<bool> {
+    let walk = plan.apply_with_subqueries(|node| {
+        let stays = match node {
+            LogicalPlan::TableScan(scan) => {
+                source_as_provider(&scan.source)?.table_type() == TableType::Temporary
+            }
+            other => matches!(other, LogicalPlan::Explain(_) | LogicalPlan::Analyze(_)),
+        };
+        Ok(if stays { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
+    })?;
+    Ok(walk != TreeNodeRecursion::Stop)
+}
+
+#[derive(Debug, Clone)]
+struct Job {
+    schema: SchemaRef,
+    plan: Plan,
+    codec: Arc<Codec>,
+    config: SessionConfig,
+    scheduler: SocketAddr,
+}
+
+impl PartitionStream for Job {
+    fn schema(&self) -> &SchemaRef {
+        &self.schema
+    }
+
+    fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
+        let Self { schema, plan, codec, config, scheduler } = self.clone();
+        let rows = stream::once(async move {
+            let (url, session) = (format!("http://{scheduler}"), uuid::Uuid::new_v4().to_string());
+            let ballista = config.ballista_config();
+            execute_physical_plan::<PhysicalPlanNode>(
+                url, &ballista, plan, &*codec, session, config,
+            )
+            .await
+        });
+        Box::pin(RecordBatchStreamAdapter::new(schema, rows.try_flatten()))
+    }
+}
