@@ -1,11 +1,12 @@
 #!/usr/bin/env bash
 # Installs the peers, runs everyone on the same rows, checks the answers and prints the tables.
-# The first argument may be `scale`, for how slotlog alone grows, or `analyses`. Try --help with any.
+# The first argument may be `scale`, for how slotlog alone grows, `analyses` or `serve`.
+# Try --help with any.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
 script=compare
-if [ "${1:-}" = scale ] || [ "${1:-}" = analyses ]; then
+if [[ "${1:-}" =~ ^(scale|analyses|serve)$ ]]; then
   script=$1
   shift
 fi

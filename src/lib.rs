@@ -8,6 +8,7 @@
 //! | choose what shows, and to whom | [`Catalog`] |
 //! | add the views to your own `SessionContext` | [`Catalog::register`] |
 //! | query them in GoogleSQL | [`Session`] |
+//! | estimate the bill, or draw a page of charts | [`Bill`], [`Report`] |
 //! | make up a history | [`Generator`] |
 //!
 //! # Adding the views to a `SessionContext`
@@ -36,12 +37,51 @@
 //! # Ok(()) }
 //! ```
 //!
+//! # Importing exports, and asking in GoogleSQL
+//!
+//! ```
+//! use slotlog::{Catalog, Import, Retention, Session, Store};
+//!
+//! # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let store = Store::in_memory();
+//! Import::new(&store).with_region("us")?.add_path("tests/slt/data").await?.commit().await?;
+//!
+//! let catalog = Catalog::new(&store).with_project("admin").with_retention(Retention::Off);
+//! let mut session = Session::new(catalog);
+//! session.set_parameter("name", "etl")?;
+//! let sql = "SELECT * FROM `region-us`.INFORMATION_SCHEMA.RESERVATIONS WHERE reservation_name = @name";
+//! assert_eq!(session.sql(sql).await?.count().await?, 1);
+//! # Ok(()) }
+//! ```
+//!
+//! # Reading one view as a `DataFrame`
+//!
+//! ```
+//! use datafusion::prelude::{SessionContext, col, lit};
+//! use slotlog::{Catalog, Generator, Import, Store};
+//!
+//! # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let store = Store::in_memory();
+//! Generator::new(500).add_to(Import::new(&store)).await?.commit().await?;
+//!
+//! let view = Catalog::new(&store).table(Some("admin-project"), Some("us"), "RESERVATION_CHANGES").await?;
+//! let created = SessionContext::new().read_table(view)?.filter(col("action").eq(lit("CREATE")))?;
+//! assert!(created.count().await? > 0);
+//! # Ok(()) }
+//! ```
+//!
 //! # Cargo features
 //!
-//! Both are on by default, and an embedder needs neither.
+//! `cli` and `javascript` are on by default. None of the above needs any.
 //!
-//! - `cli`: the `slotlog` program.
-//! - `javascript`: `CREATE TEMP FUNCTION ... LANGUAGE js`.
+//! | Feature | Adds |
+//! |---|---|
+//! | `cli` | the `slotlog` program, and the next three |
+//! | `cloud` | stores at `s3://` and `gs://` |
+//! | `flight` | `FlightServer`, for Arrow Flight SQL |
+//! | `sync` | `Syncer`, which pulls from BigQuery |
+//! | `javascript` | `CREATE TEMP FUNCTION ... LANGUAGE js` |
+//! | `ballista` | `ClusterNode`, for Apache Ballista |
 
 mod analysis;
 #[cfg(feature = "ballista")]

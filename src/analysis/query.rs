@@ -18,7 +18,7 @@ use super::bill::{BILL_FUNCTION, Prices, bill_table};
 use super::names::{ARCHIVE_SCHEMA, archive_names};
 use crate::error::{Error, Result, suggestion};
 use crate::googlesql::{self, Definitions, ResolvedTable, Rule, Script, Surroundings};
-use crate::provider::{Catalog, Optimizations, Retention, Statement, with_rules};
+use crate::provider::{Catalog, Optimizations, Retention, Statement, YieldInJoins, with_rules};
 use crate::views::{AUDIT_LOG, Served, region};
 
 const INFORMATION_SCHEMA: &str = "INFORMATION_SCHEMA";
@@ -28,7 +28,10 @@ pub(crate) fn engine(mut builder: SessionStateBuilder, rules: &[Rule]) -> Sessio
     // DataFusion's two planners disagree on whether `x IS TRUE` can be NULL.
     let options = builder.config().get_or_insert_default().options_mut();
     options.execution.skip_physical_aggregate_schema_check = true;
-    with_rules(builder).with_optimizer_rules(googlesql::optimizer_rules(rules)).build()
+    with_rules(builder)
+        .with_physical_optimizer_rule(Arc::new(YieldInJoins))
+        .with_optimizer_rules(googlesql::optimizer_rules(rules))
+        .build()
 }
 
 /// What the paths of one statement's tables mean.

@@ -4,13 +4,11 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use ballista_core::serde::BallistaPhysicalExtensionCodec;
-use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{exec_datafusion_err, exec_err};
 use datafusion::error::Result;
 use datafusion::execution::TaskContext;
 use datafusion::logical_expr::{AggregateUDF, ScalarUDF, WindowUDF};
 use datafusion::physical_plan::displayable;
-use datafusion::physical_plan::streaming::StreamingTableExec;
 use datafusion_proto::physical_plan::{
     AsExecutionPlan, PhysicalExtensionCodec, PhysicalProtoConverterExtension,
 };
@@ -19,8 +17,8 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::Recipe;
-use super::share::{Plan, ShareExec};
-use crate::provider::{HideConstantsExec, ScanExec};
+use super::share::{Plan, ShareExec, for_cluster};
+use crate::provider::HideConstantsExec;
 use crate::store::Store;
 
 /// A scheduler must keep the plan of each job that is under way.
@@ -90,12 +88,7 @@ impl Codec {
 
     /// Readies `plan`, which `recipe` gave, to be encoded. It is `None` if it reads no store.
     pub(super) fn learn(&self, recipe: &Recipe, plan: Plan) -> Result<Option<Plan>> {
-        let shared = plan.transform_up(|node| {
-            match node.is::<ScanExec>() || node.is::<StreamingTableExec>() {
-                true => ShareExec::whole(node).map(Transformed::yes),
-                false => Ok(Transformed::no(node)),
-            }
-        })?;
+        let shared = for_cluster(plan)?;
         let lister = Self { met: Some(Mutex::default()), ..Self::new(&self.store) };
         PhysicalPlanNode::try_from_physical_plan(Arc::clone(&shared.data), &lister)?;
         let text =

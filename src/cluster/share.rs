@@ -5,19 +5,46 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{AsArray, RecordBatch, UInt64Array};
 use datafusion::arrow::datatypes::{DataType, Field, Schema, UInt64Type};
-use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::PhysicalExprRef;
+use datafusion::physical_plan::repartition::RepartitionExec;
+use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::streaming::StreamingTableExec;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, Partitioning,
     PlanProperties,
 };
 use futures::{StreamExt, TryStreamExt};
 
+use crate::provider::ScanExec;
+
 pub(super) type Plan = Arc<dyn ExecutionPlan>;
+
+/// A plan of one process, made fit for many. It is unchanged if it has no scan of ours.
+pub(super) fn for_cluster(plan: Plan) -> Result<Transformed<Plan>> {
+    plan.transform_up(|node| {
+        if node.is::<ScanExec>() || node.is::<StreamingTableExec>() {
+            return ShareExec::whole(node).map(Transformed::yes);
+        }
+        // Ballista makes a shuffle of a repartition, and a shuffle keeps no order.
+        let Some((repartition, order)) =
+            node.downcast_ref::<RepartitionExec>().zip(node.output_ordering())
+        else {
+            return Ok(Transformed::no(node));
+        };
+        let shuffle = RepartitionExec::try_new(
+            Arc::clone(repartition.input()),
+            repartition.partitioning().clone(),
+        )?;
+        let sorted =
+            SortExec::new(order.clone(), Arc::new(shuffle)).with_preserve_partitioning(true);
+        Ok(Transformed::yes(Arc::new(sorted) as Plan))
+    })
+}
 
 /// Gives those partitions of a scan whose numbers its input gives.
 ///
@@ -31,7 +58,7 @@ pub(super) struct ShareExec {
 }
 
 impl ShareExec {
-    pub(super) fn whole(scan: Plan) -> Result<Plan> {
+    fn whole(scan: Plan) -> Result<Plan> {
         let schema = Arc::new(Schema::new(vec![Field::new("partition", DataType::UInt64, false)]));
         let numbers = (0..scan.output_partitioning().partition_count() as u64).map(|number| {
             let column = Arc::new(UInt64Array::from(vec![number]));

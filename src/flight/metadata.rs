@@ -28,7 +28,7 @@ pub(super) async fn answer(command: Command, catalog: &Catalog) -> Result<Record
     Ok(match command {
         Command::CommandGetCatalogs(asked) => {
             let mut rows = asked.into_builder();
-            projects.into_iter().for_each(|project| rows.append(project));
+            projects.into_iter().chain([""]).for_each(|project| rows.append(project));
             rows.build()?
         }
         Command::CommandGetDbSchemas(asked) => {

@@ -55,7 +55,13 @@ pub(super) fn memory_table(
 impl Definitions {
     pub(crate) fn set_parameter(&mut self, name: &str, value: ScalarValue) -> crate::Result<()> {
         let arrow = value.data_type();
-        self.bind(name, functions::from_arrow(lit(value), &arrow))
+        self.bind(
+            name,
+            match value {
+                ScalarValue::Null => Ok(Typed::literal(ScalarValue::Int64(None), Type::Null)),
+                value => functions::from_arrow(lit(value), &arrow),
+            },
+        )
     }
 
     /// Reads a value as `bq` takes it: `NULL`, a JSON array for an ARRAY, or else as CAST would.
@@ -88,7 +94,7 @@ impl Definitions {
             Error::Invalid(format!("parameter @{name}: {}", mistake.against("")))
         })?;
         // Like a literal, a STRING parameter may stand for a time.
-        let is_literal = value.kind == Type::String;
+        let is_literal = matches!(value.kind, Type::String | Type::Null);
         self.parameters.insert(name.to_lowercase(), Typed { is_literal, ..value });
         Ok(())
     }

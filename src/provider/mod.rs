@@ -12,7 +12,7 @@ pub use access::{Access, Policy};
 pub use catalog::{Catalog, Retention};
 pub(crate) use current::CurrentTable;
 pub use rules::Optimizations;
-pub(crate) use rules::with_rules;
+pub(crate) use rules::{YieldInJoins, with_rules};
 pub(crate) use scan::{History, Runs, Window, is_of_row, passed, record_batch};
 pub(crate) use statement::Statement;
 pub(crate) use table::{ViewTable, exact_if};

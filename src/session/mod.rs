@@ -243,7 +243,7 @@ impl Script<'_> {
         let surroundings = WithHost { tables, host: host.as_ref() };
         #[cfg(feature = "ballista")]
         let portable = googlesql::PortableQuery::next_of(&self.steps, definitions);
-        let query = self.steps.step(definitions, &surroundings).await?;
+        let query = Box::pin(self.steps.step(definitions, &surroundings)).await?;
         #[cfg(feature = "ballista")]
         let query = match self.session.scheduler.filter(|_| query.is_some()) {
             Some(scheduler) => {

@@ -89,12 +89,16 @@ def width(text):
 
 def boxed(rows):
     table = [list(rows[0]), *([cell(value, "NULL") for value in row.values()] for row in rows)]
-    widths = [max(width(line) for own in column for line in own.split("\n")) for column in zip(*table)]
+    widths = [
+        max(width(line) for own in column for line in own.split("\n")) for column in zip(*table)
+    ]
     rule = "+" + "+".join("-" * (own + 2) for own in widths) + "+\n"
 
     def lines(row):
         parts = itertools.zip_longest(*(own.split("\n") for own in row), fillvalue="")
-        padded = ((text + " " * (own - width(text)) for text, own in zip(line, widths)) for line in parts)
+        padded = (
+            (text + " " * (own - width(text)) for text, own in zip(line, widths)) for line in parts
+        )
         return "".join(f"| {' | '.join(line)} |\n" for line in padded)
 
     return rule + lines(table[0]) + rule + "".join(map(lines, table[1:])) + rule
@@ -105,12 +109,20 @@ def flat(rows, schema):
     paths = []
     for field in schema:
         kind = field.type.value_type if pa.types.is_list(field.type) else field.type
-        paths += [(field.name, own.name) for own in kind] if pa.types.is_struct(kind) else [(field.name,)]
+        paths += (
+            [(field.name, own.name) for own in kind]
+            if pa.types.is_struct(kind)
+            else [(field.name,)]
+        )
     yield [".".join(path) for path in paths]
     for row in rows:
-        values = [row[path[0]] if isinstance(row[path[0]], list) else [row[path[0]]] for path in paths]
+        values = [
+            row[path[0]] if isinstance(row[path[0]], list) else [row[path[0]]] for path in paths
+        ]
         for line in itertools.zip_longest(*values):
-            yield [cell(own and own[path[1]] if path[1:] else own) for own, path in zip(line, paths)]
+            yield [
+                cell(own and own[path[1]] if path[1:] else own) for own, path in zip(line, paths)
+            ]
 
 
 def rest_value(value):
@@ -172,9 +184,13 @@ def write(view, table):
         return json.dumps({name: value}, indent=2) if isinstance(value, dict | list) else value
 
     file("micro", "console.jsonl").write_text(lines(console))
-    write_csv(file("micro", "console.csv"), [names, *(map(wrapped, names, r.values()) for r in console)])
+    write_csv(
+        file("micro", "console.csv"), [names, *(map(wrapped, names, r.values()) for r in console)]
+    )
     write_csv(file("micro", "console_dotted.csv"), flat(console, table.schema))
-    numbered = ([n, *(cell(own, "null") for own in row.values())] for n, row in enumerate(console, 1))
+    numbered = (
+        [n, *(cell(own, "null") for own in row.values())] for n, row in enumerate(console, 1)
+    )
     write_csv(file("micro", "clipboard.tsv"), [["Row", *names], *numbered], delimiter="\t")
 
     def micros(time):
@@ -182,7 +198,12 @@ def write(view, table):
 
     def reply(time, own, **more):
         schema, own = {"fields": rest_fields(table.schema)}, list(map(rest_value, spelt(own, time)))
-        return {"schema": schema, "totalRows": str(len(rows)), "rows": own, "jobComplete": True} | more
+        return {
+            "schema": schema,
+            "totalRows": str(len(rows)),
+            "rows": own,
+            "jobComplete": True,
+        } | more
 
     floats = reply(lambda time: f"{micros(time)[0]}.{micros(time)[1:]}E9", rows)
     file("micro", "rest.json").write_text(json.dumps(floats, sort_keys=True))
@@ -197,7 +218,9 @@ def write(view, table):
         with file("micro", f"{codec}.avro").open("wb") as output:
             schema = avro_type(pa.struct(table.schema))[1]
             fastavro.writer(output, schema, rows, codec, sync_marker=b"0123456789abcdef")
-    zoneless = [own.with_type(pa.timestamp("us")) if own.type == TIME else own for own in table.schema]
+    zoneless = [
+        own.with_type(pa.timestamp("us")) if own.type == TIME else own for own in table.schema
+    ]
     old = {"use_compliant_nested_type": False, "store_schema": False, "compression": "gzip"}
     pq.write_table(table.cast(pa.schema(zoneless)), file("micro", "extract.parquet"), **old)
     for name, new in [("file.arrow", pa.ipc.new_file), ("stream.arrow", pa.ipc.new_stream)]:

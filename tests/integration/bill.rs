@@ -386,3 +386,16 @@ async fn access_rules_hold_for_the_analyses() {
         + &notes(&own, Utc::now()).await;
     assert!(!all.contains("secret"));
 }
+
+#[tokio::test]
+async fn a_name_made_again_in_another_edition_ends_no_segment_of_the_first() {
+    let again = reservation("b", "CREATE", "2026-01-01 00:30:00.5", 0, 0);
+    let store = store_of(&[
+        reservation("a", "CREATE", "2026-01-01 00:00:00.0", 100, 0),
+        reservation("b", "CREATE", "2026-01-01 00:00:00.0", 0, 0),
+        reservation("b", "DELETE", "2026-01-01 00:10:00.0", 0, 0),
+        with(again, json!({"edition": "STANDARD"})),
+    ])
+    .await;
+    assert_eq!(bill(&store, "SUM(slot_seconds)", HOUR).await, ["360000"]);
+}

@@ -211,6 +211,9 @@ fn the_demo_answers_from_both_views_and_every_query_in_sql_gives_rows() {
     folder.ok("demo --store kept", &[]);
     for file in fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/sql")).unwrap() {
         let path = file.unwrap().path();
+        if path.is_dir() {
+            continue;
+        }
         let ran = folder.ok("sql --store kept --project admin-project --format jsonl --param reservation::analytics-etl -f", &[path.to_str().unwrap()]);
         assert!(ran.text().lines().count() > 1, "{path:?}");
     }

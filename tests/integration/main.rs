@@ -7,6 +7,7 @@ mod compact;
 mod current;
 mod durability;
 mod faults;
+mod flight;
 mod formats;
 mod fuzz;
 mod generate;

@@ -110,3 +110,47 @@ async fn a_changed_manifest_or_a_newer_format_does_not_open() {
         assert_contains(Store::open(folder.path()).await.unwrap_err(), expected);
     }
 }
+
+/// The store beside its exports is never written again: a later format adds a folder of its own.
+#[test]
+fn a_store_of_format_1_opens_whole_and_takes_more() {
+    let (folder, kept) =
+        (crate::program::Folder::new(), Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/stores"));
+    for part in ["data", "manifests"] {
+        fs::create_dir_all(folder.store().join(part)).unwrap();
+        for file in fs::read_dir(kept.join("format-1").join(part)).unwrap().map(Result::unwrap) {
+            fs::copy(file.path(), folder.store().join(part).join(file.file_name())).unwrap();
+        }
+    }
+    let exports =
+        Vec::from_iter(fs::read_dir(kept.join("exports")).unwrap().map(|own| own.unwrap().path()));
+    assert_eq!(exports.len(), 7);
+    let has_every_row = || {
+        folder.ok("check", &[]);
+        for export in &exports {
+            let rows = |text: &str| {
+                Vec::<serde_json::Value>::from_iter(text.lines().map(|row| row.parse().unwrap()))
+            };
+            let sql = format!("SELECT * FROM slotlog.{}", export.file_stem().unwrap().display());
+            let mut stored = rows(folder.ok("sql --format jsonl", &[&sql]).text());
+            stored.retain(|row| !row["project_id"].as_str().unwrap().starts_with("later"));
+            let expected = rows(&fs::read_to_string(export).unwrap());
+            assert_eq!(stored.len(), expected.len(), "{export:?}");
+            // A later version may have more columns.
+            for row in expected.iter().map(|row| row.as_object().unwrap()) {
+                assert!(
+                    stored
+                        .iter()
+                        .any(|own| row.iter().all(|(column, value)| own[column] == *value)),
+                    "{row:?}"
+                );
+            }
+        }
+    };
+    has_every_row();
+    folder
+        .ok("generate --rows 50 --project later --view reservation_changes --output more.csv", &[]);
+    folder.ok("import more.csv", &[]);
+    folder.ok("compact", &[]);
+    has_every_row();
+}

@@ -124,7 +124,12 @@ impl<'a> Ledger<'a> {
 
     fn vacate(&mut self, time: i64, object: usize) {
         let (seat, old) = std::mem::replace(&mut self.seats[object], (Seat::Nowhere, Some(0)));
-        self.set(time, seat, [old, Some(0)], Some(0));
+        // With no slots to take away there is no change, and so no segment ends.
+        let is_autoscaled =
+            matches!(seat, Seat::Member(pool, member) if self.pools[pool].is_autoscaled(member));
+        if old != Some(0) || is_autoscaled {
+            self.set(time, seat, [old, Some(0)], Some(0));
+        }
     }
 
     fn set(

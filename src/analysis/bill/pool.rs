@@ -128,6 +128,10 @@ impl Pool {
         })
     }
 
+    pub(super) fn is_autoscaled(&self, member: usize) -> bool {
+        self.members[member].autoscaled != Some(0)
+    }
+
     pub(super) fn set_member(
         &mut self,
         time: i64,

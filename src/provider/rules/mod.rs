@@ -5,6 +5,7 @@
 
 mod aggregate;
 mod ends;
+mod interrupt;
 mod join;
 mod outer_join;
 mod push;
@@ -27,6 +28,7 @@ use datafusion::physical_plan::windows::{
     BoundedWindowAggExec, StandardWindowExpr, WindowExpr, WindowUDFExpr,
 };
 
+pub(crate) use self::interrupt::YieldInJoins;
 #[cfg(feature = "ballista")]
 pub(crate) use self::outer_join::HideConstantsExec;
 
