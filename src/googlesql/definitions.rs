@@ -103,6 +103,9 @@ impl Definitions {
         self.parameters.get(&name.to_lowercase()).cloned().ok_or_else(|| {
             match name.starts_with('@') {
                 true => Mistake::unsupported(format!("The system variable @{name}")),
+                false if name.parse::<usize>().is_ok() => {
+                    Mistake::new(format!("Query parameter number {name} has no value"))
+                }
                 false => Mistake::new(format!(
                     "Query parameter @{name} has no value{}",
                     suggestion(name, self.parameters.keys())

@@ -133,6 +133,12 @@ impl Import {
     /// Adds an export in any format, or every file under a folder.
     pub async fn add_path(mut self, path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref().to_owned();
+        if path.join("manifests").is_dir() && path.join("head").is_file() {
+            return Err(Error::Invalid(format!(
+                "{} is a store, not an export; open it with --store, or export a view from it with `slotlog sql --format parquet`",
+                path.display()
+            )));
+        }
         for file in blocking(move || source::files(&path)).await? {
             let name = file.display().to_string();
             self.add(&name, Unit::Seconds, move |findings| source::read_path(&file, findings))

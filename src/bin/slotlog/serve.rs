@@ -10,13 +10,13 @@ use anyhow::Context;
 use slotlog::{Access, FlightServer, Retention, Session, Store};
 use tokio::net::TcpListener;
 
-use crate::args::{Options, duration, read_text, size, variable, wrong_call};
+use crate::args::{Options, address, duration, read_text, size, variable, wrong_call};
 use crate::say;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     /// Where to listen; any address but loopback needs TLS
-    #[arg(long, value_name = "IP:PORT", default_value = "127.0.0.1:32010")]
+    #[arg(long, value_name = "IP:PORT", value_parser = address, default_value = "127.0.0.1:32010")]
     listen: SocketAddr,
     /// A token for each principal, as JSON: {"user:EMAIL": "TOKEN"}
     #[arg(long, value_name = "FILE", conflicts_with = "principal")]

@@ -47,6 +47,8 @@ pub(crate) struct Args {
 fn query(text: &str) -> Result<String, &'static str> {
     if text.starts_with('-') && !text.contains('\n') {
         Err("there is no such option")
+    } else if text.ends_with(".sql") && !text.contains(char::is_whitespace) {
+        Err("to run a file, put -f before its name")
     } else {
         Ok(text.to_owned())
     }

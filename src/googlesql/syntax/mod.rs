@@ -224,6 +224,9 @@ fn action(parser: &mut Parser, depth: usize) -> Planned<Action> {
                         "{word} is not supported: the views are read-only, and a TEMP table takes only INSERT"
                     )
                 }
+                Keyword::SHOW | Keyword::DESCRIBE | Keyword::DESC => format!(
+                    "{word} is not supported: query slotlog.views and slotlog.columns instead"
+                ),
                 Keyword::FROM => "Pipe syntax is not supported".to_owned(),
                 Keyword::NoKeyword if word != "LOOP" => format!(
                     "Syntax error: Expected a statement, found {word}{}",
