@@ -1,5 +1,6 @@
 //! Conforms raw columns, from any format, to a view's leaves.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, BooleanArray, StringViewArray};
@@ -14,7 +15,7 @@ use super::extra;
 use super::raw::{Cells, Parsed, RawBatch, RawColumn};
 use crate::error::InputError;
 use crate::store::absent_values;
-use crate::views::{EXTRA, PROJECT, REGION, Record, TIME_UNIT, Type, View, region};
+use crate::views::{EXTRA, PROJECT, REGION, Record, Spelling, TIME_UNIT, Type, View, region};
 
 /// What the caller says of rows that do not say it themselves.
 #[derive(Debug, Clone, Default)]
@@ -78,11 +79,9 @@ impl Leaves {
                 }
                 Arc::new(BooleanArray::new(BooleanBuffer::new_set(self.rows), nulls))
             }
-            Some(Type::String) if documented.is_some_and(|own| own.is_verbatim) => {
-                tidied(&convert(&column, Type::String, &mut self.unknown)?, |text| text)
-            }
             _ if layout.leaves[leaf].data_type == Type::String && !name.contains('.') => {
-                tidied(&convert(&column, Type::String, &mut self.unknown)?, str::trim_ascii)
+                let spelling = documented.map_or(Spelling::Name, |own| own.spelling);
+                tidied(&convert(&column, Type::String, &mut self.unknown)?, spelling)
             }
             _ => convert(&column, layout.leaves[leaf].data_type, &mut self.unknown)?,
         };
@@ -169,13 +168,26 @@ fn missing(name: &str, view: &View, lacks_column: bool) -> InputError {
 }
 
 /// Text without what spreadsheets and people put around it, and NULL if that is all.
-fn tidied(text: &ArrayRef, trim: impl Fn(&str) -> &str) -> ArrayRef {
+fn tidied(text: &ArrayRef, spelling: Spelling) -> ArrayRef {
+    fn tidy(value: &str, spelling: Spelling) -> Option<Cow<'_, str>> {
+        let value = if spelling == Spelling::Verbatim { value } else { value.trim_ascii() };
+        match spelling == Spelling::Keyword && value.bytes().any(|byte| byte.is_ascii_lowercase()) {
+            true => Some(value.to_ascii_uppercase().into()),
+            false => (!value.is_empty()).then_some(value.into()),
+        }
+    }
     let values = text.as_string_view();
-    if values.iter().flatten().all(|value| !value.is_empty() && trim(value).len() == value.len()) {
+    let is_tidy = |value: &str| matches!(tidy(value, spelling), Some(Cow::Borrowed(own)) if own.len() == value.len());
+    // Neighbours are usually equal, which their views show without a look at the text.
+    let views = values.views();
+    let mut changes = (0..values.len()).filter(|&row| {
+        values.is_valid(row)
+            && (row == 0 || views[row] != views[row - 1] || values.is_null(row - 1))
+    });
+    if changes.all(|row| is_tidy(values.value(row))) {
         return Arc::clone(text);
     }
-    let tidy = values.iter().map(|value| value.map(&trim).filter(|value| !value.is_empty()));
-    Arc::new(tidy.collect::<StringViewArray>())
+    Arc::new(values.iter().map(|value| tidy(value?, spelling)).collect::<StringViewArray>())
 }
 
 /// Whether any of the columns has a value in each row. An empty array is none.

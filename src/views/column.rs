@@ -20,17 +20,31 @@ pub struct Column {
     pub data_type: Type,
     /// What it means, in a line.
     pub meaning: &'static str,
-    /// Whether spaces around a value are part of it, so that an import must keep them.
-    pub(crate) is_verbatim: bool,
+    pub(crate) spelling: Spelling,
+}
+
+/// What an import may mend in a top-level STRING.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Spelling {
+    /// Spaces around it are dropped.
+    Name,
+    /// It is put in upper case too, so that `delete` ends a reservation as `DELETE` does.
+    Keyword,
+    /// It is kept as it is.
+    Verbatim,
 }
 
 pub(crate) const fn column(name: &'static str, data_type: Type, meaning: &'static str) -> Column {
-    Column { name, data_type, meaning, is_verbatim: false }
+    Column { name, data_type, meaning, spelling: Spelling::Name }
 }
 
 impl Column {
     pub(super) const fn verbatim(self) -> Self {
-        Self { is_verbatim: true, ..self }
+        Self { spelling: Spelling::Verbatim, ..self }
+    }
+
+    pub(super) const fn keyword(self) -> Self {
+        Self { spelling: Spelling::Keyword, ..self }
     }
 
     /// An Arrow field that may be NULL, unless it is an array.

@@ -27,7 +27,7 @@ pub use self::assignment_changes::ASSIGNMENT_CHANGES;
 pub use self::audit_log::AUDIT_LOG;
 pub use self::capacity_commitment_changes::CAPACITY_COMMITMENT_CHANGES;
 pub use self::column::{Column, Type};
-pub(crate) use self::column::{arrow_fields, batch_of, column, schema_of};
+pub(crate) use self::column::{Spelling, arrow_fields, batch_of, column, schema_of};
 pub(crate) use self::current::{CURRENT, CurrentView, DDL};
 pub use self::failover_history::{FAILOVER_HISTORY, Failover};
 pub use self::jobs::JOBS;

@@ -212,3 +212,14 @@ async fn project_and_region_come_from_the_rows_or_the_caller_and_are_never_guess
         ["given eu", "given us"]
     );
 }
+
+#[tokio::test]
+async fn keywords_in_lower_case_keep_their_meaning() {
+    let rows = [("a", "create", "01"), ("b", "Create", "01"), ("a", " delete", "02")];
+    let rows = rows.map(|(name, action, day)| {
+        crate::support::change(name, action, &format!("2026-01-{day} 00:00:00"))
+    });
+    let catalog = slotlog::Catalog::new(&crate::support::store_of(&rows).await);
+    let sql = "SELECT reservation_name FROM `region-us`.INFORMATION_SCHEMA.RESERVATIONS";
+    assert_eq!(crate::support::googlesql(&catalog, sql).await, ["b"]);
+}
