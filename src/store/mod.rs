@@ -38,7 +38,9 @@ pub(crate) use self::index::RunColumn;
 use self::manifest::Manifest;
 pub(crate) use self::manifest::ScopeEntry;
 pub use self::merge::RowCounts;
-pub(crate) use self::pull::{Position, Pull, Pulled, Synced};
+#[cfg(feature = "sync")]
+pub(crate) use self::pull::{Position, Synced};
+pub(crate) use self::pull::{Pull, Pulled};
 pub(crate) use self::segment::Segment;
 pub(crate) use self::snapshot::{BlockRef, Snapshot};
 pub(crate) use self::staging::{Rows, Staging};
