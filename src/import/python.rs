@@ -76,7 +76,8 @@ impl<'a> Parser<'a> {
             let argument = own.value(depth)?;
             if own.eat('=') {
                 let value = own.value(depth)?;
-                zone = zone.take().or((argument == "tzinfo").then_some(value));
+                // `key` is ZoneInfo's name for its zone.
+                zone = zone.take().or((argument == "tzinfo" || argument == "key").then_some(value));
             } else {
                 arguments.push(argument);
             }
