@@ -10,7 +10,7 @@ use tonic::Status;
 use super::results::portable;
 use crate::analysis::{ARCHIVE_SCHEMA, archive_names};
 use crate::provider::Catalog;
-use crate::views::{Served, region};
+use crate::views::Served;
 
 const TABLE_TYPE: &str = "VIEW";
 
@@ -20,10 +20,8 @@ pub(super) async fn answer(command: Command, catalog: &Catalog) -> Result<Record
     // A catalog, a schema and a table, joined by dots, are a name that GoogleSQL takes.
     let mut schemas = vec![("", ARCHIVE_SCHEMA.to_owned())];
     for &project in &projects {
-        let regions = catalog.regions(&statement.snapshot, Some(project)).into_iter();
-        let regions = regions.filter(|region| catalog.allows_region(region)).chain(["*"]);
-        let schema = |region| format!("{}{region}.INFORMATION_SCHEMA", region::PREFIX);
-        schemas.extend(regions.map(|region| (project, schema(region))));
+        let regions = catalog.region_qualifiers(&statement.snapshot, project).into_iter();
+        schemas.extend(regions.map(|region| (project, format!("{region}.INFORMATION_SCHEMA"))));
     }
     Ok(match command {
         Command::CommandGetCatalogs(asked) => {

@@ -122,10 +122,7 @@ struct Project {
 
 impl CatalogProvider for Project {
     fn schema_names(&self) -> Vec<String> {
-        let snapshot = self.catalog.store.snapshot_now();
-        let regions = self.catalog.regions(&snapshot, Some(&self.project));
-        let named = regions.into_iter().filter(|region| self.catalog.allows_region(region));
-        named.chain(["*"]).map(|region| format!("{}{region}", region::PREFIX)).collect()
+        self.catalog.region_qualifiers(&self.catalog.store.snapshot_now(), &self.project)
     }
 
     /// Answers for any region, so that [`SchemaProvider::table`] can say what is wrong with it.

@@ -242,7 +242,10 @@ impl Script<'_> {
         let tables = Tables { catalog, statement, state: state.clone(), prices: prices.clone() };
         let surroundings = WithHost { tables, host: host.as_ref() };
         #[cfg(feature = "ballista")]
-        let portable = googlesql::PortableQuery::next_of(&self.steps, definitions);
+        let portable = self
+            .session
+            .scheduler
+            .and_then(|_| googlesql::PortableQuery::next_of(&self.steps, definitions));
         let query = Box::pin(self.steps.step(definitions, &surroundings)).await?;
         #[cfg(feature = "ballista")]
         let query = match self.session.scheduler.filter(|_| query.is_some()) {

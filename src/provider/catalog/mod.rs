@@ -318,6 +318,13 @@ impl Catalog {
         own.map(|(.., region)| region).collect()
     }
 
+    /// The qualifiers that a listing shows for a project, such as `region-us`, and `region-*` last.
+    pub(crate) fn region_qualifiers(&self, snapshot: &Snapshot, project: &str) -> Vec<String> {
+        let regions = self.regions(snapshot, Some(project)).into_iter();
+        let named = regions.filter(|region| self.allows_region(region));
+        named.chain(["*"]).map(|region| format!("{}{region}", region::PREFIX)).collect()
+    }
+
     pub(crate) fn allows_region(&self, region: &str) -> bool {
         self.location.as_ref().is_none_or(|location| location == region)
     }
