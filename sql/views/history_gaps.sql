@@ -3,21 +3,21 @@ WITH changes AS (
   SELECT
     'RESERVATION_CHANGES' AS view_name, project_id, region, reservation_name AS object, change_timestamp, action,
     LAG(action = 'DELETE', 1, TRUE) OVER history AS was_absent,
-    LAG(IF(action = 'UPDATE', change_timestamp, NULL)) OVER history AS last_update
+    action = 'UPDATE' AND LAG(action = 'UPDATE') OVER history AND LAG(change_timestamp) OVER history = change_timestamp AS is_tied
   FROM slotlog.reservation_changes
   WINDOW history AS (PARTITION BY project_id, region, reservation_name ORDER BY change_timestamp)
   UNION ALL
   SELECT
     'CAPACITY_COMMITMENT_CHANGES', project_id, region, capacity_commitment_id, change_timestamp, action,
     LAG(action = 'DELETE', 1, TRUE) OVER history,
-    LAG(IF(action = 'UPDATE', change_timestamp, NULL)) OVER history
+    action = 'UPDATE' AND LAG(action = 'UPDATE') OVER history AND LAG(change_timestamp) OVER history = change_timestamp
   FROM slotlog.capacity_commitment_changes
   WINDOW history AS (PARTITION BY project_id, region, capacity_commitment_id ORDER BY change_timestamp)
   UNION ALL
   SELECT
     'ASSIGNMENT_CHANGES', project_id, region, assignment_id, change_timestamp, action,
     LAG(action = 'DELETE', 1, TRUE) OVER history,
-    LAG(IF(action = 'UPDATE', change_timestamp, NULL)) OVER history
+    action = 'UPDATE' AND LAG(action = 'UPDATE') OVER history AND LAG(change_timestamp) OVER history = change_timestamp
   FROM slotlog.assignment_changes
   WINDOW history AS (PARTITION BY project_id, region, assignment_id ORDER BY change_timestamp)
 ),
@@ -70,7 +70,7 @@ SELECT
     ELSE 'Their order is unknown; an export with finer times would tell'
   END AS detail
 FROM changes
-WHERE (action = 'CREATE') != was_absent OR action = 'UPDATE' AND last_update = change_timestamp
+WHERE (action = 'CREATE') != was_absent OR is_tied
 UNION ALL
 SELECT gone.time, project_id, region, view_name, gone.object, 'vanished',
   'A whole pull lacked it, so it was deleted unseen at some time before'

@@ -5,19 +5,16 @@ use std::collections::BTreeMap;
 use datafusion::arrow::array::{Array, AsArray, Int64Array};
 use datafusion::arrow::datatypes::Int64Type;
 use datafusion::catalog::Session;
-use datafusion::common::ScalarValue;
 use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, ident, lit};
 use futures::TryStreamExt;
 
 use crate::provider::{History, Runs, ViewTable};
-
-pub(super) const SECOND: i64 = 1_000_000;
+use crate::views::{SECOND, timestamp};
 
 /// The filter for changes made before `time`.
 pub(super) fn before(time: i64) -> Expr {
-    let time = ScalarValue::TimestampMicrosecond(Some(time), Some("UTC".into()));
-    ident("change_timestamp").lt(lit(time))
+    ident("change_timestamp").lt(lit(timestamp(Some(time))))
 }
 
 /// The settings of one run.
@@ -101,9 +98,13 @@ impl Slots {
 /// The settings that [`committed_slots`] reads.
 pub(super) const COMMITMENT: [&str; 3] = ["action", "state", "slot_count"];
 
-/// Only an active commitment counts. An export without `state` is taken to hold those.
+/// An export without `state` is taken to hold the active commitments.
+pub(super) fn is_active(settings: Settings) -> bool {
+    settings.text("state").is_none_or(|state| state == "ACTIVE")
+}
+
 pub(super) fn committed_slots(settings: Settings) -> Option<i64> {
-    match settings.exists() && settings.text("state").is_none_or(|state| state == "ACTIVE") {
+    match settings.exists() && is_active(settings) {
         true => settings.number("slot_count"),
         false => Some(0),
     }

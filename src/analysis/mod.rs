@@ -14,6 +14,6 @@ mod timeline;
 
 pub(crate) use self::bill::{BILL_FUNCTION, bill_table};
 pub use self::bill::{Bill, Grouping, Prices, parse_billing_time};
-pub(crate) use self::names::{ARCHIVE_SCHEMA, archive_names};
-pub(crate) use self::query::{Tables, engine};
+pub(crate) use self::names::{ARCHIVE_SCHEMA, Tables, archive_names};
+pub(crate) use self::query::engine;
 pub use self::report::Report;

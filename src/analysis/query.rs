@@ -1,4 +1,4 @@
-//! GoogleSQL over a catalog's tables, for the analyses' own queries and for sessions.
+//! Runs GoogleSQL: the engine that suits it, and the analyses' own queries.
 
 use std::sync::Arc;
 
@@ -14,14 +14,12 @@ use datafusion::optimizer::Optimizer;
 use datafusion::prelude::SessionConfig;
 use serde::de::DeserializeOwned;
 
-use super::bill::{BILL_FUNCTION, Prices, bill_table};
-use super::names::{ARCHIVE_SCHEMA, archive_names};
-use crate::error::{Error, Result, suggestion};
+use super::bill::Prices;
+use super::names::Tables;
+use crate::error::{Error, Result};
 use crate::googlesql::{self, Definitions, ResolvedTable, Rule, Script, Surroundings};
 use crate::provider::{Catalog, Optimizations, Retention, Statement, YieldInJoins, with_rules};
-use crate::views::{AUDIT_LOG, Served, region};
-
-const INFORMATION_SCHEMA: &str = "INFORMATION_SCHEMA";
+use crate::views::AUDIT_LOG;
 
 /// An engine for GoogleSQL, with those of `rules` that suit it.
 pub(crate) fn engine(mut builder: SessionStateBuilder, rules: &[Rule]) -> SessionState {
@@ -32,74 +30,6 @@ pub(crate) fn engine(mut builder: SessionStateBuilder, rules: &[Rule]) -> Sessio
         .with_physical_optimizer_rule(Arc::new(YieldInJoins))
         .with_optimizer_rules(googlesql::optimizer_rules(rules))
         .build()
-}
-
-/// What the paths of one statement's tables mean.
-pub(crate) struct Tables {
-    pub catalog: Catalog,
-    pub statement: Arc<Statement>,
-    pub state: SessionState,
-    pub prices: Prices,
-}
-
-impl Tables {
-    /// `None` if the path is not of the form that ours have.
-    pub(crate) async fn find(&self, path: &[String]) -> Result<Option<ResolvedTable>> {
-        let provider = match path {
-            [place @ .., schema, view] if schema.eq_ignore_ascii_case(INFORMATION_SCHEMA) => {
-                let region = place.last().and_then(|last| {
-                    Some(last.to_ascii_lowercase().strip_prefix(region::PREFIX)?.to_owned())
-                });
-                // A project's id may have a domain, and so dots, in it.
-                let project = place[..place.len() - usize::from(region.is_some())].join(".");
-                let project = Some(project.as_str()).filter(|project| !project.is_empty());
-                self.catalog.table(project, region.as_deref(), view).await?
-            }
-            [schema, table] if schema.eq_ignore_ascii_case(ARCHIVE_SCHEMA) => {
-                self.catalog.archive_table(table)?
-            }
-            _ => return Ok(None),
-        };
-        Ok(Some(ResolvedTable { provider, conforms: true }))
-    }
-
-    pub(crate) fn not_found(path: &[String]) -> Error {
-        let last = path.last().map_or("", String::as_str);
-        let served = Served::named(last).ok();
-        let served = served.map(|view| format!("`region-*`.{INFORMATION_SCHEMA}.{}", view.name()));
-        let archived = archive_names().find(|name| name.eq_ignore_ascii_case(last));
-        let meant =
-            served.into_iter().chain(archived.map(|name| format!("{ARCHIVE_SCHEMA}.{name}")));
-        let hint = match itertools::join(meant, ", or ") {
-            meant if meant.is_empty() => suggestion(last, Served::all().map(Served::name)),
-            meant => format!("; did you mean {meant}?"),
-        };
-        Error::NotFound(format!("Table {}{hint}", path.join(".")))
-    }
-}
-
-#[async_trait]
-impl Surroundings for Tables {
-    async fn table(&self, path: &[String]) -> Result<ResolvedTable> {
-        self.find(path).await?.ok_or_else(|| Self::not_found(path))
-    }
-
-    fn call(
-        &self,
-        name: &str,
-        arguments: &[ScalarValue],
-    ) -> Option<Result<Arc<dyn TableProvider>>> {
-        name.eq_ignore_ascii_case(BILL_FUNCTION)
-            .then(|| bill_table(&self.catalog, &self.prices, arguments))
-    }
-
-    fn now(&self) -> DateTime<Utc> {
-        self.statement.started
-    }
-
-    fn state(&self) -> SessionState {
-        self.state.clone()
-    }
 }
 
 /// Runs the analyses' own queries, all on one snapshot.

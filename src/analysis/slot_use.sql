@@ -39,6 +39,6 @@ shares AS (
   FROM seconds LEFT JOIN untraced USING (project_id, job_id)
   WHERE point IS NOT NULL AND untraced.began IS NULL
 )
-SELECT project_id, LOWER(reservation_id) AS reservation_id, UPPER(edition) AS edition, point, IFNULL(SUM(slot_ms), 0) AS slot_ms
+SELECT project_id, LOWER(reservation_id) AS reservation_id, edition, point, IFNULL(SUM(slot_ms), 0) AS slot_ms
 FROM shares
 GROUP BY ALL

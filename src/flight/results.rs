@@ -6,7 +6,7 @@ use std::time::Duration;
 use arrow_flight::FlightData;
 use arrow_flight::encode::FlightDataEncoderBuilder;
 use arrow_flight::error::FlightError;
-use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
+use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::{DataType, FieldRef, Fields, Schema, SchemaRef};
 use datafusion::common::runtime::SpawnedTask;
@@ -18,6 +18,7 @@ use tokio::sync::{Semaphore, mpsc};
 use tonic::{Code, Status};
 
 use crate::error::{Error, Result};
+use crate::provider::record_batch;
 use crate::session::Session;
 
 pub(super) type Messages = BoxStream<'static, Result<FlightData, Status>>;
@@ -108,9 +109,7 @@ pub(super) fn portable(schema: &Schema) -> SchemaRef {
 fn conform(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
     let columns = batch.columns().iter().zip(schema.fields());
     let columns = columns.map(|(values, field)| cast(values, field.data_type()));
-    let rows = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-    let columns = columns.collect::<Result<_, _>>()?;
-    Ok(RecordBatch::try_new_with_options(Arc::clone(schema), columns, &rows)?)
+    Ok(record_batch(schema, columns.collect::<Result<_, _>>()?, batch.num_rows())?)
 }
 
 impl From<Error> for Status {

@@ -18,11 +18,7 @@ use self::jobs::{Job, LANES, Stretches};
 use self::reservation::Reservation;
 use crate::error::{Error, Result};
 use crate::import::Import;
-use crate::views::View;
-
-const SECOND: i64 = 1_000_000;
-const MINUTE: i64 = 60 * SECOND;
-const DAY: i64 = 24 * 60 * MINUTE;
+use crate::views::{DAY, MINUTE, SECOND, View};
 
 /// The longest history, in days.
 const MAX_DAYS: u32 = 36_500;

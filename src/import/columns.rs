@@ -71,8 +71,9 @@ pub(super) fn recognise(columns: &[RawColumn]) -> Parsed<&'static View> {
         let shared = columns.iter().filter(|column| leaf_named(view, &column.name).is_some());
         (shared.count(), has(view.key))
     };
-    let current = views::CURRENT.iter().max_by_key(|view| fit(view.changes));
-    let current = current.filter(|view| has(views::DDL) && !has(view.changes.time));
+    let current =
+        views::CURRENT.iter().filter(|_| has(views::DDL)).max_by_key(|view| fit(view.changes));
+    let current = current.filter(|view| !has(view.changes.time));
     let is_timeline = has(reservations_timeline::TIME) && !has("job_id") && !has("period_slot_ms");
     let timeline = is_timeline.then_some(Served::Timeline);
     if let Some(derived) = current.map(|view| Served::Current(view)).or(timeline) {
@@ -85,14 +86,16 @@ pub(super) fn recognise(columns: &[RawColumn]) -> Parsed<&'static View> {
     // A view that fits less well must not take the rows just because its key is there.
     let best = views::ALL.iter().filter(|view| has(view.time)).max_set_by_key(|view| fit(view));
     best.into_iter().copied().exactly_one().ok().filter(|view| has(view.key)).ok_or_else(|| {
-        let needs = views::ALL
-            .iter()
-            .map(|view| format!("{} and {} for {}", view.time, view.key, view.name()));
-        let found = columns.iter().take(30).map(|column| format!("{:?}", column.name));
+        let nearest =
+            views::ALL.iter().rev().max_by_key(|view| fit(view)).unwrap_or(&views::ALL[0]);
+        let found = columns.iter().take(12).map(|column| format!("{:?}", column.name));
         InputError::new(format!(
-            "cannot tell which view this is: expected the columns {}; found {}",
-            Vec::from_iter(needs).join(", or "),
-            Vec::from_iter(found).join(", "),
+            "cannot tell which view this is: {} needs the columns {} and {}, and the file has {}{}",
+            nearest.name(),
+            nearest.time,
+            nearest.key,
+            found.format(", "),
+            if columns.len() > 12 { " and more" } else { "" },
         ))
     })
 }

@@ -1,21 +1,27 @@
 //! Conforms raw columns, from any format, to a view's leaves.
+//!
+//! Steps are converted for each row, and settings only once for all the rows that share them.
 
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, ArrayRef, AsArray, BooleanArray, StringViewArray};
+use datafusion::arrow::array::{
+    Array, ArrayRef, AsArray, BooleanArray, StringViewArray, UInt32Array,
+};
 use datafusion::arrow::buffer::BooleanBuffer;
 use datafusion::arrow::compute::is_not_null;
 use datafusion::arrow::compute::kernels::zip::zip;
-use datafusion::arrow::datatypes::FieldRef;
 
 use super::columns::{check_unambiguous, leaf_named, recognise, same_name};
 use super::convert::{convert, fields};
 use super::extra;
 use super::raw::{Cells, Parsed, RawBatch, RawColumn};
+use super::repeats::Repeats;
 use crate::error::InputError;
 use crate::store::absent_values;
-use crate::views::{EXTRA, PROJECT, REGION, Record, Spelling, TIME_UNIT, Type, View, region};
+use crate::views::{
+    Column, EXTRA, Leaf, PROJECT, REGION, Record, Spelling, TIME_UNIT, Type, View, region,
+};
 
 /// What the caller says of rows that do not say it themselves.
 #[derive(Debug, Clone, Default)]
@@ -25,87 +31,122 @@ pub(super) struct Defaults {
     pub region: Option<String>,
 }
 
-/// The batch's view, and one array for each of that view's leaves.
-///
-/// `time_unit` is NULL unless the file states it.
-pub(super) fn conform(
-    batch: RawBatch,
-    defaults: &Defaults,
-) -> Parsed<(&'static View, Vec<ArrayRef>)> {
-    let view = defaults.view.map_or_else(|| recognise(&batch.columns), Ok)?;
-    check_unambiguous(view, &batch.columns)?;
-    let mut leaves = Leaves {
-        view,
-        rows: batch.rows,
-        found: view.layout().leaves.iter().map(|_| None).collect(),
-        own_extra: None,
-        unknown: Vec::new(),
-    };
-    for column in batch.columns {
-        let name = column.name.clone();
-        leaves.add(column).map_err(|error| error.in_column(&name))?;
-    }
-    Ok((view, leaves.finish(defaults)?))
+/// A batch as a view's leaves.
+pub(super) struct Conformed {
+    pub view: &'static View,
+    /// Which rows have the same settings.
+    pub repeats: Repeats,
+    /// For each of the first rows of `repeats`. `time_unit` is NULL unless the file states it.
+    pub settings: Vec<ArrayRef>,
+    /// For each row.
+    pub steps: Vec<ArrayRef>,
 }
 
-struct Leaves {
+pub(super) fn conform(batch: RawBatch, defaults: &Defaults) -> Parsed<Conformed> {
+    let view = defaults.view.map_or_else(|| recognise(&batch.columns), Ok)?;
+    check_unambiguous(view, &batch.columns)?;
+    let layout = view.layout();
+    let found = layout.leaves.iter().map(|_| None).collect();
+    let mut raw = RawLeaves { view, rows: batch.rows, found, unknown: Vec::new() };
+    batch.columns.into_iter().try_for_each(|column| raw.add(column))?;
+
+    let steps = layout.steps().map(|leaf| raw.convert(leaf)).collect::<Parsed<Vec<_>>>()?;
+    let repeats = raw.repeats(&steps)?;
+    let settings = raw.take(&repeats.first_rows, &steps).and_then(|own| own.finish(defaults));
+    let settings = settings.map_err(|error| repeats.blame(error))?;
+    Ok(Conformed { view, repeats, settings, steps })
+}
+
+/// A file's columns, matched to leaves and not yet converted.
+struct RawLeaves {
     view: &'static View,
     rows: usize,
-    found: Vec<Option<ArrayRef>>,
-    own_extra: Option<Cells>,
+    /// By leaf.
+    found: Vec<Option<RawColumn>>,
     unknown: Vec<RawColumn>,
 }
 
-impl Leaves {
-    fn add(&mut self, column: RawColumn) -> Parsed<()> {
-        let layout = self.view.layout();
+impl RawLeaves {
+    fn add(&mut self, mut column: RawColumn) -> Parsed<()> {
         let Some(leaf) = leaf_named(self.view, &column.name) else {
             self.unknown.push(column);
             return Ok(());
         };
-        let name = &layout.leaves[leaf].name;
-        let documented = self.view.columns().iter().find(|documented| documented.name == name);
-        let values: ArrayRef = match documented.map(|documented| documented.data_type) {
-            _ if name == EXTRA && self.own_extra.is_none() => {
-                self.own_extra = Some(column.cells);
-                return Ok(());
-            }
-            Some(data_type @ Type::Struct(_)) => {
-                let (fields, nulls) = fields(&column, data_type)?;
-                for RawColumn { name: field, cells } in fields {
-                    let name = format!("{name}.{field}");
-                    self.add(RawColumn { name: name.clone(), cells })
-                        .map_err(|error| error.in_column(&name))?;
-                }
-                Arc::new(BooleanArray::new(BooleanBuffer::new_set(self.rows), nulls))
-            }
-            _ if layout.leaves[leaf].data_type == Type::String && !name.contains('.') => {
-                let spelling = documented.map_or(Spelling::Name, |own| own.spelling);
-                tidied(&convert(&column, Type::String, &mut self.unknown)?, spelling)
-            }
-            _ => convert(&column, layout.leaves[leaf].data_type, &mut self.unknown)?,
-        };
-        match self.found[leaf].replace(values) {
-            Some(_) if same_name(name, &column.name) => {
-                Err(InputError::new("the file has this column twice"))
-            }
-            Some(_) => {
-                Err(InputError::new(format!("this and another column both stand for {name}")))
-            }
-            None => Ok(()),
+        let name = &self.view.layout().leaves[leaf].name;
+        if self.found[leaf].is_some() {
+            let message = match same_name(name, &column.name) {
+                true => "the file has this column twice".to_owned(),
+                false => format!("this and another column both stand for {name}"),
+            };
+            return Err(InputError::new(message).in_column(&column.name));
         }
+        if let Some(data_type @ Type::Struct(_)) = self.documented(leaf).map(|own| own.data_type) {
+            let (fields, nulls) =
+                fields(&column, data_type).map_err(|error| error.in_column(&column.name))?;
+            for RawColumn { name: field, cells } in fields {
+                self.add(RawColumn { name: format!("{name}.{field}"), cells })?;
+            }
+            column.cells =
+                Cells::Typed(Arc::new(BooleanArray::new(BooleanBuffer::new_set(self.rows), nulls)));
+        }
+        self.found[leaf] = Some(column);
+        Ok(())
     }
 
+    fn documented(&self, leaf: usize) -> Option<&'static Column> {
+        self.view
+            .columns()
+            .iter()
+            .find(|column| column.name == self.view.layout().leaves[leaf].name)
+    }
+
+    fn convert(&mut self, leaf: usize) -> Parsed<ArrayRef> {
+        let Leaf { name, data_type, .. } = &self.view.layout().leaves[leaf];
+        let Some(column) = &self.found[leaf] else {
+            return Ok(absent_values(&data_type.to_arrow(), self.rows));
+        };
+        let values = convert(column, *data_type, &mut self.unknown)
+            .map_err(|error| error.in_column(&column.name))?;
+        Ok(match *data_type == Type::String && !name.contains('.') {
+            true => {
+                tidied(&values, self.documented(leaf).map_or(Spelling::Name, |own| own.spelling))
+            }
+            false => values,
+        })
+    }
+
+    /// Whether a step has a value counts too, since it may be all that shows that a struct is there.
+    fn repeats(&self, steps: &[ArrayRef]) -> Parsed<Repeats> {
+        let settings = self.found[..self.view.layout().time].iter().flatten().chain(&self.unknown);
+        let settings = settings.map(|column| column.cells.to_array());
+        let mut keys = Vec::from_iter(settings.filter(|cells| cells.null_count() < self.rows));
+        for step in steps {
+            keys.push(Arc::new(is_not_null(step)?));
+        }
+        Repeats::of(&keys)
+    }
+
+    /// Only some rows, with the `steps` that are converted already.
+    fn take(mut self, rows: &UInt32Array, steps: &[ArrayRef]) -> Parsed<Self> {
+        for (found, step) in self.found[self.view.layout().steps()].iter_mut().zip(steps) {
+            found.iter_mut().for_each(|column| column.cells = Cells::Typed(Arc::clone(step)));
+        }
+        if rows.len() < self.rows {
+            for column in self.found.iter_mut().flatten().chain(&mut self.unknown) {
+                column.cells = column.cells.take(rows)?;
+            }
+        }
+        Ok(Self { rows: rows.len(), ..self })
+    }
+
+    /// The settings.
     fn finish(mut self, defaults: &Defaults) -> Parsed<Vec<ArrayRef>> {
         let layout = self.view.layout();
-        let extra = extra::collect(self.own_extra.as_ref(), &self.unknown, self.rows)?;
-        self.found[layout.leaf(EXTRA)] = Some(extra);
+        let own_extra = self.found[layout.leaf(EXTRA)].take().map(|column| column.cells);
         let lacking = Vec::from_iter(self.found.iter().map(Option::is_none));
-        let or_absent = |(found, field): (Option<ArrayRef>, &FieldRef)| {
-            found.unwrap_or_else(|| absent_values(field.data_type(), self.rows))
-        };
         let mut leaves =
-            Vec::from_iter(self.found.into_iter().zip(layout.flat.fields()).map(or_absent));
+            (0..layout.leaves.len()).map(|leaf| self.convert(leaf)).collect::<Parsed<Vec<_>>>()?;
+        leaves[layout.leaf(EXTRA)] = extra::collect(own_extra.as_ref(), &self.unknown, self.rows)?;
 
         for Record { present, fields } in &layout.records {
             let own = || fields.iter().chain([present]);
@@ -132,6 +173,7 @@ impl Leaves {
         }
         check_not_rounded(&leaves[layout.leaf(self.view.key)])
             .map_err(|error| error.in_column(self.view.key))?;
+        leaves.truncate(layout.time);
         Ok(leaves)
     }
 }
@@ -177,16 +219,6 @@ fn tidied(text: &ArrayRef, spelling: Spelling) -> ArrayRef {
         }
     }
     let values = text.as_string_view();
-    let is_tidy = |value: &str| matches!(tidy(value, spelling), Some(Cow::Borrowed(own)) if own.len() == value.len());
-    // Neighbours are usually equal, which their views show without a look at the text.
-    let views = values.views();
-    let mut changes = (0..values.len()).filter(|&row| {
-        values.is_valid(row)
-            && (row == 0 || views[row] != views[row - 1] || values.is_null(row - 1))
-    });
-    if changes.all(|row| is_tidy(values.value(row))) {
-        return Arc::clone(text);
-    }
     Arc::new(values.iter().map(|value| tidy(value?, spelling)).collect::<StringViewArray>())
 }
 
@@ -211,16 +243,10 @@ fn or_default(text: &ArrayRef, default: Option<&str>) -> Parsed<ArrayRef> {
 }
 
 fn parse_regions(text: &ArrayRef) -> Parsed<ArrayRef> {
-    let spelt = text.as_string_view();
-    let mut regions = datafusion::common::HashMap::new();
-    for (row, text) in spelt.iter().enumerate() {
-        if let Some(text) = text.filter(|text| !regions.contains_key(text)) {
-            regions
-                .insert(text, region::parse(text).map_err(|error| InputError::new(error).at(row))?);
-        }
-    }
-    if regions.iter().all(|(text, region)| text == region) {
-        return Ok(Arc::new(spelt.clone()));
-    }
-    Ok(Arc::new(spelt.iter().map(|text| Some(&regions[text?])).collect::<StringViewArray>()))
+    let parse = |(row, text): (usize, Option<&str>)| {
+        text.map(region::parse).transpose().map_err(|error| InputError::new(error).at(row))
+    };
+    Ok(Arc::new(
+        text.as_string_view().iter().enumerate().map(parse).collect::<Parsed<StringViewArray>>()?,
+    ))
 }

@@ -16,7 +16,7 @@ use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
 use super::columns::same_name;
-use super::json::Objects;
+use super::objects::Objects;
 use super::raw::{Cells, Parsed, RawColumn, expected};
 use super::{extra, python, scalar};
 use crate::error::InputError;
@@ -162,7 +162,7 @@ pub(super) fn fields(
     }
     let spread =
         |field: RawColumn| Ok(RawColumn { cells: field.cells.take(&distinct.indices)?, ..field });
-    let fields = objects.finish().columns.into_iter().map(spread).collect::<Parsed<_>>()?;
+    let fields = objects.finish()?.columns.into_iter().map(spread).collect::<Parsed<_>>()?;
     Ok((fields, distinct.indices.nulls().cloned()))
 }
 

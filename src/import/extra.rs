@@ -5,7 +5,7 @@ use std::sync::Arc;
 use datafusion::arrow::array::{Array, ArrayRef, StringViewArray};
 use serde_json::value::{RawValue, to_raw_value};
 
-use super::raw::{Cells, MAX_DEPTH, Parsed, RawColumn, expected};
+use super::raw::{Cells, Parsed, RawColumn, too_deep};
 use crate::error::InputError;
 use crate::store::{Extra, extra_text};
 use crate::views::EXTRA;
@@ -59,7 +59,5 @@ pub(super) fn compact(json: &str) -> Parsed<Box<RawValue>> {
         }
         false => RawValue::from_string(json.to_owned()),
     };
-    compact.map_err(|_| {
-        expected(format!("JSON within the limit of {MAX_DEPTH} levels of nesting"), json)
-    })
+    compact.map_err(|_| too_deep(json))
 }

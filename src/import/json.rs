@@ -1,19 +1,13 @@
 //! JSON: an array of objects, or one object after another, with values typed or all strings.
 
-use std::borrow::Cow;
-use std::collections::HashMap;
 use std::io::Read;
 use std::ops::Range;
 
-use datafusion::arrow::array::{ArrayBuilder, StringViewBuilder};
-use serde::Deserialize;
-use serde::de::{Deserializer, Error as _, MapAccess, Visitor};
-use serde_json::value::RawValue;
-
 use super::chatter::begins_remark;
+use super::objects::Objects;
 use super::raw::{
-    Cells, Input, MAX_COLUMNS, MAX_RECORD_BYTES, PART_BYTES, Parsed, Part, Parts, RawBatch,
-    RawColumn, expected, not_utf8, part, too_long, too_wide,
+    Input, MAX_RECORD_BYTES, PART_BYTES, Parsed, Part, Parts, RawBatch, expected, not_utf8, part,
+    too_long,
 };
 use crate::error::InputError;
 
@@ -172,74 +166,5 @@ fn parse(chunk: &[u8], records: &[Range<usize>]) -> Parsed<RawBatch> {
             InputError::new(format!("invalid JSON: {error} of this row")).at(row)
         })?;
     }
-    Ok(objects.finish())
-}
-
-/// Turns JSON objects into a column for each key.
-#[derive(Default)]
-pub(super) struct Objects {
-    columns: Vec<(String, StringViewBuilder)>,
-    positions: HashMap<String, usize>,
-    rows: usize,
-}
-
-impl Objects {
-    pub(super) fn push(&mut self, object: &str) -> serde_json::Result<()> {
-        let mut deserializer = serde_json::Deserializer::from_str(object);
-        deserializer.deserialize_map(&mut *self)?;
-        self.rows += 1;
-        deserializer.end()
-    }
-
-    pub(super) fn finish(self) -> RawBatch {
-        let column = |(name, mut cells): (String, StringViewBuilder)| {
-            pad(&mut cells, self.rows);
-            RawColumn { name, cells: Cells::Json(cells.finish()) }
-        };
-        RawBatch { columns: self.columns.into_iter().map(column).collect(), rows: self.rows }
-    }
-
-    /// The column for `key`, which is most often the one after the last key's.
-    fn position(&mut self, key: &str, likely: usize) -> usize {
-        if self.columns.get(likely).is_some_and(|(name, _)| name == key) {
-            return likely;
-        }
-        self.positions.get(key).copied().unwrap_or_else(|| {
-            self.positions.insert(key.to_owned(), self.columns.len());
-            self.columns.push((key.to_owned(), StringViewBuilder::with_capacity(0)));
-            self.columns.len() - 1
-        })
-    }
-}
-
-fn pad(cells: &mut StringViewBuilder, rows: usize) {
-    (cells.len()..rows).for_each(|_| cells.append_null());
-}
-
-#[derive(Deserialize)]
-struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
-
-impl<'de> Visitor<'de> for &mut Objects {
-    type Value = ();
-
-    fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
-        let mut likely = 0;
-        while let Some((Key(key), value)) = map.next_entry::<Key<'de>, &RawValue>()? {
-            let position = self.position(&key, likely);
-            likely = position + 1;
-            let cells = &mut self.columns[position].1;
-            if position >= MAX_COLUMNS {
-                return Err(A::Error::custom(too_wide().message));
-            } else if cells.len() > self.rows {
-                return Err(A::Error::custom(format!("the key {key:?} appears twice")));
-            }
-            pad(cells, self.rows);
-            cells.append_option(Some(value.get()).filter(|value| *value != "null"));
-        }
-        Ok(())
-    }
+    objects.finish()
 }

@@ -9,7 +9,7 @@ use super::conform::{Defaults, conform};
 use super::events;
 use super::findings::SharedFindings;
 use super::raw::{Part, Parts, RawBatch};
-use super::wrapped::unwrap;
+use super::wrapped::inner_rows;
 use crate::error::{Error, InputError, Result};
 use crate::store::{Codec, Rows, Unit, blocking, join};
 
@@ -50,8 +50,7 @@ impl Reader {
             let raw = raw.map_err(|error| after_rows(error.into(), rows_before))?;
             let rows = raw.rows as u64;
             if rows > 0 {
-                let unwrapped = unwrap(raw, &self.findings).map_err(Error::from);
-                let staged = unwrapped.and_then(|own| {
+                let staged = inner_rows(raw, &self.findings).map_err(Error::from).and_then(|own| {
                     own.into_iter().map(|raw| self.batch(raw)).collect::<Result<Vec<_>>>()
                 });
                 batches.extend(staged.map_err(|error| after_rows(error, rows_before))?);
@@ -62,9 +61,9 @@ impl Reader {
     }
 
     fn batch(&self, raw: RawBatch) -> Result<Batch> {
-        let (view, leaves) = conform(raw, &self.defaults)?;
-        let codec = Codec::of(view)?;
-        let (rows, unit) = events::events(&codec, &leaves, self.source)?;
+        let conformed = conform(raw, &self.defaults)?;
+        let codec = Codec::of(conformed.view)?;
+        let (rows, unit) = events::events(&codec, &conformed, self.source)?;
         Ok(Batch { codec, rows, unit })
     }
 }

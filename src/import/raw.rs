@@ -137,6 +137,10 @@ impl Cells {
         }
     }
 
+    pub(super) fn to_array(&self) -> ArrayRef {
+        self.array().slice(0, self.array().len())
+    }
+
     pub(super) fn take(&self, rows: &UInt32Array) -> Parsed<Self> {
         let taken = take(self.array(), rows, None)?;
         Ok(match self {
@@ -174,6 +178,9 @@ impl Cells {
             return Ok(text.clone());
         }
         let json = self.to_json()?;
+        if !json.iter().flatten().any(|cell| cell.starts_with('"')) {
+            return Ok(json);
+        }
         let mut text = StringViewBuilder::with_capacity(json.len());
         for (row, cell) in json.iter().enumerate() {
             match cell.and_then(|cell| cell.strip_prefix('"')?.strip_suffix('"')) {
@@ -208,4 +215,8 @@ pub(super) fn too_wide() -> InputError {
 
 pub(super) fn not_utf8() -> InputError {
     InputError::new("the text is not UTF-8; save the file as UTF-8")
+}
+
+pub(super) fn too_deep(json: &str) -> InputError {
+    expected(format!("JSON within the limit of {MAX_DEPTH} levels of nesting"), json)
 }

@@ -2,12 +2,12 @@
 
 use super::columns::{is_known, is_row_number, is_time};
 use super::findings::SharedFindings;
-use super::json::Objects;
 use super::logs;
+use super::objects::Objects;
 use super::raw::{Parsed, RawBatch, RawColumn, expected};
 
 /// The batches of rows that `batch` stands for, which is mostly just itself.
-pub(super) fn unwrap(batch: RawBatch, findings: &SharedFindings) -> Parsed<Vec<RawBatch>> {
+pub(super) fn inner_rows(batch: RawBatch, findings: &SharedFindings) -> Parsed<Vec<RawBatch>> {
     let RawBatch { mut columns, rows } = batch;
     if columns.first().is_some_and(|first| is_row_number(&first.name)) {
         columns.remove(0);
@@ -34,7 +34,8 @@ pub(super) fn unwrap(batch: RawBatch, findings: &SharedFindings) -> Parsed<Vec<R
 fn holds_objects(column: &RawColumn) -> bool {
     let has_time = |json: &str| {
         let mut objects = Objects::default();
-        objects.push(json).is_ok() && objects.finish().columns.iter().any(|own| is_time(&own.name))
+        objects.push(json).is_ok()
+            && objects.finish().is_ok_and(|row| row.columns.iter().any(|own| is_time(&own.name)))
     };
     let first = || column.cells.take(&vec![0].into())?.to_text();
     !is_known(&column.name) && first().is_ok_and(|text| text.iter().flatten().any(has_time))
@@ -48,5 +49,5 @@ fn spread_objects(column: &RawColumn) -> Parsed<RawBatch> {
             |_| expected("a whole row as a JSON object", json).at(row).in_column(&column.name);
         objects.push(json).map_err(wrong)?;
     }
-    Ok(objects.finish())
+    objects.finish()
 }

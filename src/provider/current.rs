@@ -15,9 +15,10 @@ use datafusion::logical_expr::{
 use datafusion::physical_plan::ExecutionPlan;
 use itertools::Itertools;
 
+use super::Statement;
 use super::scan::ScanExec;
 use super::table::ViewTable;
-use crate::views::{CurrentView, DDL, Kind, Served};
+use crate::views::{CurrentView, DDL, Kind, PROJECT, REGION, Served, timestamp};
 
 #[derive(Debug)]
 pub(crate) struct CurrentTable {
@@ -30,16 +31,29 @@ impl CurrentTable {
         Self { view, changes }
     }
 
-    fn exists(&self) -> Expr {
+    /// Whether an object's last change leaves it in being, and no whole pull has lacked it since.
+    fn exists(&self, statement: &Statement) -> Expr {
+        let (changes, catalog) = (self.view.changes, &self.changes.catalog);
+        let text = |text: &str| lit(ScalarValue::Utf8View(Some(text.to_owned())));
+        let pulls = statement.snapshot.pulls().iter().filter(|pull| pull.view == changes.name());
+        let vanished = pulls.flat_map(|pull| {
+            let times = pull.vanished.iter().map(|(name, time)| (name, time.timestamp_micros()));
+            times.filter(|&(_, time)| time <= catalog.now(statement)).map(move |(name, time)| {
+                let is_it = (ident(PROJECT).eq(text(&pull.project)))
+                    .and(ident(REGION).eq(text(&pull.region)))
+                    .and(ident(changes.key).eq(text(name)));
+                !is_it.and(ident(changes.time).lt(lit(timestamp(Some(time)))))
+            })
+        });
         let deleted = match self.view.changes.kind {
             Kind::Changes { action } => Some([action, "DELETE"]),
             Kind::Operations { .. } => None,
         };
         let differs = |[column, value]: [&str; 2]| {
-            let value = lit(ScalarValue::Utf8View(Some(value.to_owned())));
-            binary_expr(ident(column), Operator::IsDistinctFrom, value)
+            binary_expr(ident(column), Operator::IsDistinctFrom, text(value))
         };
-        deleted.into_iter().chain(self.view.unless).map(differs).fold(lit(true), Expr::and)
+        let conditions = deleted.into_iter().chain(self.view.unless).map(differs).chain(vanished);
+        conditions.tree_reduce(Expr::and).unwrap_or(lit(true))
     }
 
     fn ddl(&self) -> Expr {
@@ -93,7 +107,8 @@ impl TableProvider for CurrentTable {
             session.create_physical_expr(expr, &input)
         });
         let outputs: Vec<_> = outputs.try_collect()?;
-        let existing = last.filter(&session.create_physical_expr(self.exists(), &input)?)?;
+        let exists = self.exists(&*self.changes.catalog.statement(session).await?);
+        let existing = last.filter(&session.create_physical_expr(exists, &input)?)?;
         ScanExec::of_rows(existing.project(&outputs, schema)?)
     }
 }

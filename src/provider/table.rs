@@ -31,7 +31,7 @@ pub(super) enum Scope {
 /// A stored view's rows, as far as a catalog lets them be seen.
 #[derive(Debug, Clone)]
 pub(crate) struct ViewTable {
-    catalog: Catalog,
+    pub catalog: Catalog,
     view: &'static View,
     scope: Scope,
     schema: SchemaRef,

@@ -79,7 +79,7 @@ impl Session {
         let share = bytes / partitions;
         let config = config
             .with_target_partitions(partitions)
-            .with_batch_size((share >> 15).clamp(1 << 9, 1 << 13))
+            .with_batch_size((share >> 15).clamp(1 << 9, BATCH_ROWS))
             .with_sort_spill_reservation_bytes((share / 32).min(10 << 20));
         // The pool is told of what operators hold, but not of the batches that pass between them.
         let pool = Arc::new(FairSpillPool::new(bytes / 2));
@@ -174,18 +174,17 @@ impl Session {
     /// Runs a script, and returns its last query ready to run.
     pub async fn sql(&mut self, sql: &str) -> Result<DataFrame> {
         let mut script = self.script(sql)?;
-        let mut last: Option<DataFrame> = None;
+        let mut last = None;
         while let Some(outcome) = script.next().await? {
-            // An earlier query has no effect but that it may fail.
             if let Outcome::Rows(query) = outcome
-                && let Some(earlier) = last.replace(*query)
+                && let Some(earlier) = last.replace(query)
             {
-                earlier.execute_stream().await?.try_for_each(async |_| Ok(())).await?;
+                Outcome::Rows(earlier).discard().await?;
             }
         }
         let nothing =
             || Ok(DataFrame::new(self.state.clone(), LogicalPlanBuilder::empty(false).build()?));
-        last.map_or_else(nothing, Ok)
+        last.map_or_else(nothing, |query| Ok(*query))
     }
 
     /// Parses a script, to run a statement at a time.
@@ -222,6 +221,16 @@ pub enum Outcome {
     Rows(Box<DataFrame>),
     /// Any other statement, which has taken effect.
     Done,
+}
+
+impl Outcome {
+    /// Runs a query whose rows are not wanted, since it may still fail.
+    pub async fn discard(self) -> Result<()> {
+        if let Self::Rows(query) = self {
+            query.execute_stream().await?.try_for_each(async |_| Ok(())).await?;
+        }
+        Ok(())
+    }
 }
 
 impl Script<'_> {

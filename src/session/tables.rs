@@ -57,10 +57,10 @@ impl Surroundings for WithHost<'_> {
     }
 
     fn now(&self) -> DateTime<Utc> {
-        self.tables.statement.started
+        self.tables.now()
     }
 
     fn state(&self) -> SessionState {
-        self.tables.state.clone()
+        self.tables.state()
     }
 }

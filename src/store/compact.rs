@@ -5,8 +5,9 @@ use std::collections::HashSet;
 use itertools::Itertools;
 
 use super::Store;
+use super::codec::Codec;
 use super::commit::Change;
-use super::event::Codec;
+
 use super::manifest::{ScopeEntry, SegmentEntry};
 use super::snapshot::{BlockRef, Snapshot};
 use crate::error::Result;

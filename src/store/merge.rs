@@ -8,7 +8,8 @@ use std::collections::{BTreeMap, HashSet, VecDeque};
 
 use datafusion::common::HashMap;
 
-use super::event::{Action, Codec, Event, Unit};
+use super::codec::{Action, Codec};
+use super::event::{Event, Unit};
 use crate::error::Result;
 use crate::views::{Clustering, Kind, Type};
 

@@ -4,8 +4,10 @@
 
 mod bucket;
 mod cache;
+mod codec;
 mod commit;
 mod compact;
+mod draft;
 mod event;
 mod index;
 mod manifest;
@@ -17,9 +19,9 @@ mod staging;
 mod status;
 mod storage;
 mod upkeep;
+mod walk;
 mod writer;
 
-use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -29,11 +31,11 @@ use datafusion::error::DataFusionError;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit, MemoryPool};
 use object_store::ObjectStore;
 use parking_lot::RwLock;
-use serde_json::value::RawValue;
 
 use self::cache::Cache;
+pub(crate) use self::codec::{Codec, Extra, absent_values, extra_text};
 pub use self::commit::Imported;
-pub(crate) use self::event::{Codec, Event, Measures, Series, Unit, absent_values, integers};
+pub(crate) use self::event::{Event, Measures, Series, Unit, integers};
 pub(crate) use self::index::RunColumn;
 use self::manifest::Manifest;
 pub(crate) use self::manifest::ScopeEntry;
@@ -209,13 +211,6 @@ impl Store {
         }
         Ok(self.last_seen())
     }
-}
-
-/// The `extra` column: values as they were written, under sorted keys.
-pub(crate) type Extra = BTreeMap<String, Box<RawValue>>;
-
-pub(crate) fn extra_text(extra: &Extra) -> String {
-    to_json(extra)
 }
 
 fn to_json(value: &impl serde::Serialize) -> String {

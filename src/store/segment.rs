@@ -17,7 +17,8 @@ use object_store::path::Path;
 use tokio::sync::OnceCell;
 
 use super::cache::{Cache, Decoded, Key};
-use super::event::{Codec, Event, Measures, Unit, integers};
+use super::codec::Codec;
+use super::event::{Event, Measures, Unit, integers};
 use super::index::{self, Block, Index, RunColumn};
 use super::manifest::{Extent, SegmentEntry, runs_path, steps_path};
 use super::storage::Storage;

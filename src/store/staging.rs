@@ -10,7 +10,8 @@ use std::sync::Arc;
 use bytes::{Buf, BufMut};
 use parking_lot::Mutex;
 
-use super::event::{Codec, Event, Measures, Series, Unit};
+use super::codec::Codec;
+use super::event::{Event, Measures, Series, Unit};
 use super::writer::Sizes;
 use crate::error::{Error, Result};
 
@@ -159,7 +160,9 @@ impl Incoming<'_> {
         while self.next_second().is_some_and(|second| second < end) {
             let complete = self.next_unloaded_second().map_or(end, |second| second.min(end));
             let ready = self.loaded.partition_point(|event| event.second() < complete);
-            if ready > 0 {
+            if ready == self.loaded.len() && ready > 0 {
+                return Ok(Some(std::mem::take(&mut self.loaded).into()));
+            } else if ready > 0 {
                 return Ok(Some(self.loaded.drain(..ready).collect()));
             }
             self.load_next()?;

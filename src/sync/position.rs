@@ -8,7 +8,7 @@ use chrono::{DateTime, Utc};
 use serde_json::Value;
 
 use crate::store::Position;
-use crate::views::{Kind, View};
+use crate::views::{Kind, SECOND, View};
 
 /// How late a row may show up, in seconds after a newer one has.
 const OVERLAP: i64 = 60 * 60;
@@ -54,9 +54,8 @@ impl Seen {
     }
 
     pub(super) fn add(&mut self, row: &Value) {
-        let second = |column| {
-            Some(crate::import::timestamp(row[column].as_str()?).ok()?.div_euclid(1_000_000))
-        };
+        let second =
+            |column| Some(crate::import::timestamp(row[column].as_str()?).ok()?.div_euclid(SECOND));
         let (begun, ended) = span(self.view);
         self.newest = self.newest.max(second(self.view.time));
         if let (Some(begun), Some(ended)) = (second(begun), ended) {

@@ -17,6 +17,7 @@ pub(crate) mod region;
 mod reservation_changes;
 pub(crate) mod reservations_timeline;
 mod served;
+mod time;
 
 use std::fmt;
 use std::sync::{Arc, LazyLock, OnceLock};
@@ -32,12 +33,15 @@ pub(crate) use self::current::{CURRENT, CurrentView, DDL};
 pub use self::failover_history::{FAILOVER_HISTORY, Failover};
 pub use self::jobs::JOBS;
 pub use self::jobs_timeline::JOBS_TIMELINE;
-pub(crate) use self::layout::{ARCHIVE_COLUMNS, EXTRA, Layout, PROJECT, REGION, Record, TIME_UNIT};
+pub(crate) use self::layout::{
+    ARCHIVE_COLUMNS, EXTRA, Layout, Leaf, PROJECT, REGION, Record, TIME_UNIT,
+};
 pub(crate) use self::permission::Permission;
 pub use self::reservation_changes::{
     Autoscale, Label, RESERVATION_CHANGES, ReservationChange, SchedulingPolicy,
 };
 pub(crate) use self::served::{Reach, Served, Variant};
+pub(crate) use self::time::{DAY, MINUTE, SECOND, timestamp};
 use crate::error::{Error, Result};
 
 /// Every stored view.
@@ -62,8 +66,6 @@ pub(crate) const MAX_MEASURES: usize = {
     }
     most
 };
-
-const MICROS_PER_DAY: i64 = 86_400_000_000;
 
 const LABELS: Type = Type::Array(&Type::Struct(&[("key", Type::String), ("value", Type::String)]));
 const SCHEDULING_POLICY: Type =
@@ -166,7 +168,7 @@ impl View {
 
     /// Rows whose clock started before the time returned have expired at `now`.
     pub(crate) fn retention_cutoff(&self, now: i64) -> i64 {
-        now - self.retention_days * MICROS_PER_DAY
+        now - self.retention_days * DAY
     }
 
     /// The column that tells apart the series of one project and region, if there are several.

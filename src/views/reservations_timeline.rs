@@ -2,7 +2,7 @@
 
 use super::Type::{self, Array, Bool, Int64, Struct, Timestamp};
 use super::reservation_changes::AUTOSCALE;
-use super::{Column, LABELS, MICROS_PER_DAY, SCHEDULING_POLICY, column};
+use super::{Column, DAY, LABELS, SCHEDULING_POLICY, column};
 
 const STRING: Type = Type::String;
 
@@ -11,7 +11,7 @@ pub(super) const MEANING: &str = "Each minute of each reservation";
 pub(crate) const TIME: &str = "period_start";
 
 /// For how long BigQuery keeps the minutes in which nothing changed.
-pub(crate) const QUIET_MINUTES_KEPT: i64 = 180 * MICROS_PER_DAY;
+pub(crate) const QUIET_MINUTES_KEPT: i64 = 180 * DAY;
 
 /// The fields of `per_second_details`.
 pub(crate) const DETAILS: &[(&str, Type)] = &[

@@ -220,6 +220,31 @@ fn the_demo_answers_from_both_views_and_every_query_in_sql_gives_rows() {
 }
 
 #[test]
+fn the_demo_adds_nothing_to_a_real_history() {
+    let folder = Folder::new();
+    folder.write("a.json", change("r", "CREATE", "2026-01-02 00:00:00").to_string());
+    folder.ok("import a.json --region us --store real", &[]);
+    let ran = folder.run("demo --store real", &[]);
+    assert_eq!(ran.code, 1);
+    assert_contains(&ran.stderr, "holds a history already");
+    assert_eq!(folder.ok("status --store real --format jsonl", &[]).text().lines().count(), 1);
+}
+
+#[cfg(unix)]
+#[test]
+fn a_private_report_stays_private_when_it_is_replaced() {
+    use std::os::unix::fs::PermissionsExt;
+    let folder = Folder::new();
+    folder.ok("generate --rows 50", &[]);
+    folder.write("report.html", "");
+    let file = folder.path().join("report.html");
+    fs::set_permissions(&file, fs::Permissions::from_mode(0o600)).unwrap();
+    folder.ok("report", &[]);
+    let replaced = fs::metadata(file).unwrap();
+    assert!(replaced.len() > 0 && replaced.permissions().mode() & 0o777 == 0o600);
+}
+
+#[test]
 fn current_state_tells_a_name_made_again_from_one_that_came_and_went() {
     let folder = Folder::new();
     let tie = |name| {

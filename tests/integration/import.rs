@@ -175,7 +175,7 @@ async fn a_damaged_or_ambiguous_file_is_refused_with_its_cause() {
             format!("{HEADER},current_slots,max_slots\n{line},1,2,3").into(),
             "could be the column max_slots or the field autoscale.max_slots",
         ),
-        (format!("{HEADER},assignee_id,job_type\n{line},1,2,QUERY").into(), "assignment_id for ASSIGNMENT_CHANGES"),
+        (format!("{HEADER},assignee_id,job_type\n{line},1,2,QUERY").into(), "ASSIGNMENT_CHANGES needs the columns change_timestamp and assignment_id"),
 ("ddl,project_id,reservation_name,slot_capacity\nx,p,r,1".into(), "export RESERVATION_CHANGES instead"),
 ("ddl,project_id,reservation_name,assignment_id\nx,p,r,1".into(), "export ASSIGNMENT_CHANGES instead"),
 ("change_timestamp,project_id,capacity_commitment_id,action\n2026-01-01 00:00:00,p,1.29541E+19,CREATE".into(), "export it as text"),

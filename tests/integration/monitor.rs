@@ -100,6 +100,17 @@ async fn gaps_show_missing_and_doubtful_rows() {
         rows(&store, "SELECT kind, object FROM slotlog.history_gaps ORDER BY 1").await,
         ["lapse|NULL", "no CREATE|r", "no DELETE|r", "tied UPDATEs|r", "vanished|gone"]
     );
+
+    // What vanished is not there now, but was before the pull that lacked it.
+    let now = Catalog::new(&store);
+    for (catalog, names) in
+        [(now.clone(), &["r"][..]), (now.with_as_of(at(30).parse().unwrap()), &["gone", "r"])]
+    {
+        let sql = "SELECT reservation_name FROM INFORMATION_SCHEMA.RESERVATIONS ORDER BY 1";
+        assert_eq!(googlesql(&catalog, sql).await, names);
+        let metrics = catalog.metrics().await.unwrap();
+        assert_eq!(metrics.matches("\nbigquery_slots_assigned{").count(), names.len(), "{metrics}");
+    }
 }
 
 fn entry(method: &str, minute: u32, more: Value) -> Value {

@@ -83,6 +83,16 @@ const WITH_TIES: &[(&str, &str)] = &[
            WINDOW w AS (ORDER BY change_timestamp, autoscale.current_slots DESC)) ORDER BY 1 {way}",
         "reversed=true",
     ),
+    (
+        "SELECT change_timestamp, LEAD(slot_capacity) OVER w FROM {t} QUALIFY LEAD(change_timestamp) OVER w IS NULL
+         WINDOW w AS (PARTITION BY {key} ORDER BY change_timestamp, slot_capacity, autoscale.current_slots)",
+        "ends=newest 1 of each",
+    ),
+    (
+        "SELECT change_timestamp, slot_capacity, LAG(slot_capacity) OVER w, LEAD(slot_capacity, 1, -1) OVER w
+         FROM {t} WINDOW w AS (PARTITION BY {key} ORDER BY change_timestamp {way}, slot_capacity)",
+        "shift(",
+    ),
     ("SELECT l.value, o, COUNT(*) FROM {t} LEFT JOIN UNNEST(labels) l WITH OFFSET o ON l.key = 'team' GROUP BY ALL", "unnest"),
     ("SELECT FORMAT_TIMESTAMP('%Y-%m', change_timestamp, 'Asia/Tokyo'), COUNT(*) FROM {t} GROUP BY 1", "split"),
     ("SELECT change_timestamp, g FROM {t} LEFT JOIN UNNEST(reservation_group_path) g", "unnest"),
@@ -118,6 +128,18 @@ const WITHOUT_TIES: &[(&str, &str)] = &[
     (
         "SELECT change_timestamp, LAG(change_timestamp) OVER (PARTITION BY {key} ORDER BY change_timestamp)
          FROM {t} ORDER BY reservation_name {way}, change_timestamp {way} LIMIT {n}",
+        "shift(",
+    ),
+    (
+        "SELECT *, LAG(labels) OVER w FROM {t} QUALIFY action != 'DELETE' AND LEAD(change_timestamp) OVER w IS NULL
+         WINDOW w AS (PARTITION BY {key} ORDER BY change_timestamp {way})",
+        "shift(",
+    ),
+    (
+        "SELECT change_timestamp, later FROM (
+           SELECT *, LEAD(change_timestamp, {n}) OVER w AS later FROM (SELECT * FROM {t} QUALIFY LEAD(user_email) OVER w != user_email
+             WINDOW w AS (PARTITION BY {key} ORDER BY change_timestamp))
+           WINDOW w AS (PARTITION BY {key} ORDER BY change_timestamp {way})) WHERE later IS NULL",
         "shift(",
     ),
     (

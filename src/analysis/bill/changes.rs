@@ -1,14 +1,13 @@
 //! Reads the changes that a bill depends on, in time order, a stretch of time at once.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::Arc;
 
 use datafusion::error::Result;
 use futures::TryStreamExt;
-use parking_lot::Mutex;
 
-use crate::analysis::levels::{COMMITMENT, Settings, Slots, before, committed_slots};
+use crate::analysis::levels::{COMMITMENT, Settings, Slots, before, committed_slots, is_active};
 use crate::analysis::query::Queries;
 use crate::provider::History;
 use crate::views::{CAPACITY_COMMITMENT_CHANGES, RESERVATION_CHANGES};
@@ -115,7 +114,7 @@ pub(super) async fn plan(queries: &Queries, window: &Range<i64>) -> Result<Vec<P
 
 impl Plan {
     pub(super) async fn read(self) -> Result<Stretch> {
-        let (mut stretch, texts) = (Stretch::default(), Texts::default());
+        let (mut stretch, mut texts) = (Stretch::default(), Texts::default());
         for (history, is_reservation) in [(&self.reservations, true), (&self.commitments, false)] {
             for partition in 0..history.partitions() {
                 let mut batches = history.read(partition);
@@ -167,40 +166,33 @@ impl Plan {
 
 /// Shares the few different texts among the many runs.
 #[derive(Default)]
-struct Texts(Mutex<HashMap<String, Arc<str>>>);
+struct Texts(HashSet<Arc<str>>);
 
 impl Texts {
-    fn get(&self, text: &str) -> Arc<str> {
-        let mut known = self.0.lock();
-        known
-            .get(text)
-            .cloned()
-            .unwrap_or_else(|| Arc::clone(known.entry(text.to_owned()).or_insert(text.into())))
+    fn get(&mut self, text: &str) -> Arc<str> {
+        self.0.get(text).cloned().unwrap_or_else(|| {
+            let new = Arc::from(text);
+            self.0.insert(Arc::clone(&new));
+            new
+        })
     }
 
-    fn state(&self, settings: Settings, is_reservation: bool) -> State {
-        let text = |name| self.get(settings.text(name).unwrap_or_default());
-        let upper = |name| settings.text(name).map(|own| self.get(&own.to_uppercase()));
+    fn state(&mut self, settings: Settings, is_reservation: bool) -> State {
+        let text = |name| settings.text(name).unwrap_or_default();
         let (name, home, holding) = if is_reservation {
-            let home =
-                settings.text("original_primary_location").map(|own| self.get(&own.to_lowercase()));
-            (
-                text("reservation_name"),
-                home,
-                Holding::Reservation { baseline: Slots::of(settings).baseline },
-            )
+            let holding = Holding::Reservation { baseline: Slots::of(settings).baseline };
+            (text("reservation_name"), settings.text("original_primary_location"), holding)
         } else {
-            let is_active = settings.text("state").is_none_or(|state| state == "ACTIVE");
-            let (plan, slots) = (upper("commitment_plan"), committed_slots(settings));
+            let plan = settings.text("commitment_plan").map(|plan| self.get(plan));
+            let (slots, is_active) = (committed_slots(settings), is_active(settings));
             (text("capacity_commitment_id"), None, Holding::Commitment { plan, slots, is_active })
         };
-        let region = text("region");
         State {
-            project: text("project_id"),
-            home: home.unwrap_or(Arc::clone(&region)),
-            region,
-            name,
-            edition: upper("edition"),
+            project: self.get(text("project_id")),
+            region: self.get(text("region")),
+            name: self.get(name),
+            home: self.get(&home.unwrap_or(text("region")).to_lowercase()),
+            edition: settings.text("edition").map(|edition| self.get(edition)),
             holding,
         }
     }

@@ -6,6 +6,8 @@ use std::ops::Range;
 use chrono::DateTime;
 use maud::{Markup, html};
 
+use crate::views::DAY;
+
 const HEIGHT: f64 = 200.0;
 const LEFT: f64 = 64.0;
 const TOP: f64 = 10.0;
@@ -42,7 +44,7 @@ impl Chart<'_> {
         let y = |value: f64| (BOTTOM - value.max(0.0) / (ticks * tick) * (BOTTOM - TOP)).round();
         let x = |share: f64| ((LEFT + share * (right - LEFT)) * 10.0).round() / 10.0;
         let Range { start, end } = *self.window;
-        let format = if end - start < 5 * 86_400_000_000 { "%m-%d %H:%M" } else { "%F" };
+        let format = if end - start < 5 * DAY { "%m-%d %H:%M" } else { "%F" };
         let time = |share: f64| {
             let micros = start + ((end - start - 1) as f64 * share) as i64;
             DateTime::from_timestamp_micros(micros).unwrap_or_default().format(format).to_string()

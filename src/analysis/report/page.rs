@@ -9,6 +9,7 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 use super::chart::{Chart, Series};
 use super::facts::{Events, POINTS, Point, Reservation};
 use crate::analysis::bill::{Kind, Line};
+use crate::views::DAY;
 
 /// These keep the page under 5 MB, whatever the history.
 const MOST_CHARTS: usize = 200;
@@ -85,7 +86,7 @@ impl Page {
         let start = first.and_time(NaiveTime::MIN).and_utc().timestamp_micros();
         let y_label = if in_slot_hours { "Slot-hours a day" } else { "Cost a day" };
         let (window, series) =
-            (&(start..start + count * 86_400_000_000), &series.into_iter().rev().collect_vec());
+            (&(start..start + count * DAY), &series.into_iter().rev().collect_vec());
         let total =
             |kind| number(self.bill.iter().filter(|line| line.kind == kind).map(amount).sum(), 0);
         html! {

@@ -15,9 +15,9 @@ use datafusion::error::Result;
 use itertools::Itertools;
 
 use super::minutes::{Minute, Minutes, State};
-use crate::analysis::levels::{Level, SECOND, Settings};
+use crate::analysis::levels::{Level, Settings};
 use crate::views::reservations_timeline::DETAILS;
-use crate::views::{arrow_fields, region};
+use crate::views::{SECOND, arrow_fields, region};
 
 /// The settings that a column is made from, besides those that are always read.
 pub(super) fn settings_of(column: &str) -> Vec<&str> {

@@ -5,8 +5,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::analysis::levels::{SECOND, Settings, Slots};
+use crate::analysis::levels::{Settings, Slots};
 use crate::provider::Runs;
+use crate::views::SECOND;
 
 /// The settings that are read, besides [`Slots::SETTINGS`].
 pub(super) const SETTINGS: [&str; 3] = ["autoscale.max_slots", "max_slots", "ignore_idle_slots"];

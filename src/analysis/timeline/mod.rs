@@ -28,14 +28,12 @@ use tokio::sync::OnceCell;
 
 use self::columns::{Pools, settings_of};
 use self::minutes::{Period, Replay};
-use super::levels::{COMMITMENT, Level, SECOND, Slots, before, committed_slots};
+use super::levels::{COMMITMENT, Level, Slots, before, committed_slots};
 use crate::provider::{
     Catalog, History, Retention, ViewTable, Window, is_of_row, passed, record_batch,
 };
 use crate::views::reservations_timeline::{QUIET_MINUTES_KEPT, TIME};
-use crate::views::{CAPACITY_COMMITMENT_CHANGES, PROJECT, REGION, Served, region};
-
-const MINUTE: i64 = 60 * SECOND;
+use crate::views::{CAPACITY_COMMITMENT_CHANGES, MINUTE, PROJECT, REGION, SECOND, Served, region};
 
 /// The columns that tell which reservation a row is of.
 const NAMES: [&str; 3] = [PROJECT, "reservation_name", "reservation_id"];

@@ -1,5 +1,7 @@
 //! The command line, and what its options make.
 
+use std::fs::File;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -141,15 +143,16 @@ pub(crate) fn wrong_call(message: impl std::fmt::Display) -> anyhow::Error {
 /// A file or standard input as text, in UTF-8 or in what its byte order mark says.
 pub(crate) fn read_text(path: &Path) -> anyhow::Result<String> {
     let read = || {
-        let input: Box<dyn std::io::Read> = if path == "-" {
-            Box::new(std::io::stdin())
-        } else {
-            Box::new(std::fs::File::open(path)?)
-        };
-        std::io::read_to_string(encoding_rs_io::DecodeReaderBytes::new(std::io::Read::take(
-            input,
-            MAX_TEXT_BYTES,
-        )))
+        let input: Box<dyn Read> =
+            if path == "-" { Box::new(std::io::stdin()) } else { Box::new(File::open(path)?) };
+        let mut text = encoding_rs_io::DecodeReaderBytes::new(input).take(MAX_TEXT_BYTES);
+        let read = std::io::read_to_string(&mut text)?;
+        anyhow::ensure!(
+            text.limit() > 0,
+            "it is longer than the limit of {} MiB",
+            MAX_TEXT_BYTES >> 20
+        );
+        Ok(read)
     };
     read().with_context(|| path.display().to_string())
 }

@@ -24,13 +24,13 @@ pub(crate) async fn run(options: &Options) -> anyhow::Result<()> {
         None => Store::in_memory(),
     };
     let project = options.project.as_deref().unwrap_or(PROJECT);
-    if !Catalog::new(&store)
-        .status(0)
-        .await?
-        .holdings
-        .iter()
-        .any(|holding| holding.project == project)
-    {
+    let holdings = Catalog::new(&store).status(0).await?.holdings;
+    if !holdings.iter().any(|holding| holding.project == project) {
+        anyhow::ensure!(
+            holdings.is_empty(),
+            "{} holds a history already, and the demo's made-up rows would count in its bills; give --store a new folder",
+            options.store_folder().display()
+        );
         generate::generator(options, ROWS)
             .with_project(project)
             .add_to(Import::new(&store))

@@ -1,11 +1,12 @@
 //! `slotlog import`.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use slotlog::views::View;
-use slotlog::{Import, Imported, Store};
+use slotlog::{Import, Imported, RowCounts, Store};
 
 use crate::args::{Options, wrong_call};
 use crate::say;
@@ -106,36 +107,23 @@ pub(crate) async fn commit(
 pub(crate) fn report_counts(imported: &[Imported]) {
     /// Jobs can be of thousands of projects.
     const MOST_LINES: usize = 10;
-    for own in imported.chunk_by(|a, b| a.view == b.view) {
-        let (listed, others) =
-            own.split_at(if own[0].view.is_of_capacity() || own.len() <= MOST_LINES {
-                own.len()
-            } else {
-                0
-            });
-        let line = |place: String, scopes: &[Imported]| {
-            let sum = |count: fn(&Imported) -> u64| scopes.iter().map(count).sum::<u64>();
-            let (new, updated, known) =
-                (sum(|own| own.rows.new), sum(|own| own.rows.updated), sum(|own| own.rows.known));
-            say(format!(
-                "{} in {place}: {new} new, {updated} updated, {known} already known",
-                own[0].view.name()
-            ));
-        };
-        for scope in listed {
-            line(
-                format!("project {}, region {}", scope.project, scope.region),
-                std::slice::from_ref(scope),
-            );
+    for scopes in imported.chunk_by(|a, b| a.view == b.view) {
+        let view = scopes[0].view;
+        let by_project = view.is_of_capacity() || scopes.len() <= MOST_LINES;
+        let mut lines: BTreeMap<_, (usize, RowCounts)> = BTreeMap::new();
+        for scope in scopes {
+            let (projects, rows) =
+                lines.entry((by_project.then_some(&scope.project), &scope.region)).or_default();
+            *projects += 1;
+            *rows += scope.rows;
         }
-        for (region, scopes) in
-            itertools::Itertools::into_group_map_by(others.iter().cloned(), |own| {
-                own.region.clone()
-            })
-            .into_iter()
-            .collect::<std::collections::BTreeMap<_, _>>()
-        {
-            line(format!("{} of the projects, region {region}", scopes.len()), &scopes);
+        for ((project, region), (projects, RowCounts { new, updated, known, .. })) in lines {
+            let whose =
+                project.map_or(format!("{projects} of the projects"), |id| format!("project {id}"));
+            say(format!(
+                "{} in {whose}, region {region}: {new} new, {updated} updated, {known} already known",
+                view.name()
+            ));
         }
     }
     if let Some(unknown) = imported.iter().find(|scope| !scope.has_known_region()) {

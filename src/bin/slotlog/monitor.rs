@@ -1,5 +1,7 @@
 //! `slotlog bill`, `report` and `metrics`.
 
+use std::fs::File;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
@@ -54,7 +56,11 @@ pub(crate) async fn bill(options: &Options, args: &BillArgs) -> anyhow::Result<(
 pub(crate) async fn report(options: &Options, args: &ReportArgs) -> anyhow::Result<()> {
     let mut report = Report::default();
     (report.from, report.to, report.prices) = (args.from, args.to, options.prices()?);
-    write(&args.output, &report.html(&options.catalog(&options.store()?, Retention::Off)?).await?)
+    write(&args.output, &report.html(&options.catalog(&options.store()?, Retention::Off)?).await?)?;
+    if args.output != Path::new("-") {
+        say(format!("Wrote {}", args.output.display()));
+    }
+    Ok(())
 }
 
 pub(crate) async fn metrics(options: &Options, output: &Path) -> anyhow::Result<()> {
@@ -67,11 +73,16 @@ fn write(path: &Path, text: &str) -> anyhow::Result<()> {
         return output::print_text(text);
     }
     let write = || {
-        if path.symlink_metadata().is_ok_and(|own| !own.is_file()) {
+        let earlier = path.symlink_metadata().ok();
+        if earlier.as_ref().is_some_and(|own| !own.is_file()) {
             return std::fs::write(path, text);
         }
         let beside = path.with_added_extension(format!("{}.tmp", std::process::id()));
-        std::fs::write(&beside, text).and_then(|()| std::fs::rename(&beside, path))
+        let mut file = File::create(&beside)?;
+        // A file that only its owner could read stays so.
+        earlier.map_or(Ok(()), |earlier| file.set_permissions(earlier.permissions()))?;
+        file.write_all(text.as_bytes())?;
+        std::fs::rename(&beside, path)
     };
     write().with_context(|| path.display().to_string())
 }

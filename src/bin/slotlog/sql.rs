@@ -121,12 +121,12 @@ async fn run_script(
     let mut last = None;
     while let Some(outcome) = script.next().await? {
         if let Outcome::Rows(query) = outcome
-            && let Some(earlier) = last.replace(*query)
+            && let Some(earlier) = last.replace(query)
         {
-            earlier.collect().await.map_err(slotlog::Error::from)?;
+            Outcome::Rows(earlier).discard().await?;
         }
         if let Some(query) = last.take_if(|_| !format.holds_one_result() || script.is_finished()) {
-            output::print(query, format).await?;
+            output::print(*query, format).await?;
         }
         if timing {
             say(format!("time: {:.3} ms", started.elapsed().as_secs_f64() * 1e3));

@@ -17,6 +17,7 @@ pub(super) mod json;
 mod kernel;
 mod math;
 mod numeric;
+mod present;
 mod quantiles;
 mod regexp;
 mod sliding;

@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use datafusion::functions_window::{cume_dist, lead_lag, nth_value, ntile, rank, row_number};
-use datafusion::logical_expr::expr::{NullTreatment, WindowFunction};
+use datafusion::logical_expr::expr::WindowFunction;
 use datafusion::logical_expr::{Expr, WindowFrame, WindowFunctionDefinition, WindowUDF, lit};
 
 use super::Param::{self, Any, Float64, Int64, Numeric, Optional, Same};
 use super::aggregate::{Aggregation, Function, Over};
 use super::conditional::case;
+use super::present::{self, Place};
 use super::quantiles;
 use crate::googlesql::mistake::{Planned, refuse};
 use crate::googlesql::typed::Typed;
@@ -30,15 +31,18 @@ pub(super) const FUNCTIONS: &[Function] = &[
         numbering(&call, cume_dist::cume_dist_udwf(), Vec::new(), Type::Float64)
     }),
     ("NTILE", &[&[Int64]], |call| {
-        numbering(&call, ntile::ntile_udwf(), vec![positive(&call.args[0])?], Type::Int64)
+        numbering(
+            &call,
+            ntile::ntile_udwf(),
+            vec![lit(positive(&call.args[0])? as i64)],
+            Type::Int64,
+        )
     }),
     ("LAG", SHIFT, |call| shift(&call, &lead_lag::lag_udwf())),
     ("LEAD", SHIFT, |call| shift(&call, &lead_lag::lead_udwf())),
-    ("FIRST_VALUE", &[&[Any]], |call| in_frame(&call, nth_value::first_value_udwf(), None)),
-    ("LAST_VALUE", &[&[Any]], |call| in_frame(&call, nth_value::last_value_udwf(), None)),
-    ("NTH_VALUE", &[&[Any, Int64]], |call| {
-        in_frame(&call, nth_value::nth_value_udwf(), Some(positive(&call.args[1])?))
-    }),
+    ("FIRST_VALUE", &[&[Any]], |call| in_frame(&call, Place::Nth(1))),
+    ("LAST_VALUE", &[&[Any]], |call| in_frame(&call, Place::Last)),
+    ("NTH_VALUE", &[&[Any, Int64]], |call| in_frame(&call, Place::Nth(positive(&call.args[1])?))),
     (
         "PERCENTILE_CONT",
         &[&[Int64, Float64], &[Numeric, Float64], &[Float64, Float64]],
@@ -89,10 +93,10 @@ fn frameless(call: &Aggregation, function: Arc<WindowUDF>, args: Vec<Expr>) -> P
     Ok(Over::rows(over.partition.clone(), over.order.clone()).call(function, args).into())
 }
 
-fn positive(count: &Typed) -> Planned<Expr> {
+fn positive(count: &Typed) -> Planned<usize> {
     match count.clone().count()? {
         0 => refuse!("Expected a positive integer, found 0"),
-        count => Ok(lit(count as i64)),
+        count => Ok(count),
     }
 }
 
@@ -122,9 +126,13 @@ fn shift(call: &Aggregation, function: &Arc<WindowUDF>) -> Planned<Typed> {
     }
 }
 
-fn in_frame(call: &Aggregation, function: Arc<WindowUDF>, place: Option<Expr>) -> Planned<Typed> {
-    let mut window = over(call)?.call(function, std::iter::once(call.arg()).chain(place).collect());
-    window.params.null_treatment =
-        (call.ignore_nulls == Some(true)).then_some(NullTreatment::IgnoreNulls);
+fn in_frame(call: &Aggregation, place: Place) -> Planned<Typed> {
+    let (over, value) = (over(call)?, call.arg());
+    let window = match place {
+        _ if call.ignore_nulls == Some(true) => over.call(present::value_at(place), vec![value]),
+        Place::Last => over.call(nth_value::last_value_udwf(), vec![value]),
+        Place::Nth(1) => over.call(nth_value::first_value_udwf(), vec![value]),
+        Place::Nth(place) => over.call(nth_value::nth_value_udwf(), vec![value, lit(place as i64)]),
+    };
     Ok(Typed::new(window.into(), call.args[0].kind.clone()))
 }

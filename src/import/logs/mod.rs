@@ -9,8 +9,8 @@ use serde_json::{Map, Value};
 
 use super::columns::same_name;
 use super::findings::SharedFindings;
-use super::json::Objects;
-use super::raw::{MAX_DEPTH, Parsed, RawBatch, RawColumn, expected};
+use super::objects::Objects;
+use super::raw::{Parsed, RawBatch, RawColumn, too_deep};
 use crate::error::InputError;
 
 /// Whether a batch's rows are log entries or job resources.
@@ -28,14 +28,8 @@ pub(super) fn rows(batch: &RawBatch, findings: &SharedFindings) -> Parsed<Vec<Ra
         let mut entry = Map::new();
         for (name, cells) in &columns {
             if let Some(json) = cells.slice(row, 1).iter().flatten().next() {
-                let too_deep = |_| {
-                    expected(
-                        format!("JSON within the limit of {MAX_DEPTH} levels of nesting"),
-                        json,
-                    )
-                    .at(row)
-                };
-                entry.insert((*name).clone(), serde_json::from_str(json).map_err(too_deep)?);
+                let value = serde_json::from_str(json).map_err(|_| too_deep(json).at(row))?;
+                entry.insert((*name).clone(), value);
             }
         }
         let entry = Entry(Cow::Owned(entry.into()));
@@ -49,7 +43,7 @@ pub(super) fn rows(batch: &RawBatch, findings: &SharedFindings) -> Parsed<Vec<Ra
         }
         .map_err(|error| InputError::new(error).at(row))?;
     }
-    Ok([calls, jobs].into_iter().map(Objects::finish).filter(|own| own.rows > 0).collect())
+    Ok([calls.finish()?, jobs.finish()?].into_iter().filter(|own| own.rows > 0).collect())
 }
 
 /// An entry or a part of one. Its names match in any letter case, as the sinks vary them.

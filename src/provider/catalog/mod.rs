@@ -1,5 +1,7 @@
 //! Resolves a project, a region and a view to a table, under one set of options.
 
+mod authorize;
+mod places;
 #[cfg(feature = "ballista")]
 pub(super) mod portable;
 
@@ -10,15 +12,14 @@ use chrono::{DateTime, Utc};
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::Expr;
-use itertools::Itertools;
 
-use crate::error::{Error, Result, suggestion};
+use crate::error::{Error, Result};
 use crate::provider::access::{Access, Need};
 use crate::provider::scan::literals;
 use crate::provider::statement::{HostStatements, Statement};
 use crate::provider::table::{Scope, ViewTable};
 use crate::store::{Pull, Snapshot, Status, Store};
-use crate::views::{self, PROJECT, RESERVATION_CHANGES, Served, Variant, View, region};
+use crate::views::{PROJECT, RESERVATION_CHANGES, Served, Variant, View, region};
 
 /// Whether INFORMATION_SCHEMA views hide what BigQuery would have forgotten.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -211,10 +212,6 @@ impl Catalog {
         })
     }
 
-    pub(crate) fn may_read(&self, view: &View, statement: &Statement) -> bool {
-        self.authorize_archive(view, &statement.snapshot).is_ok()
-    }
-
     pub(crate) async fn statement(&self, session: &dyn Session) -> Result<Arc<Statement>> {
         match &self.statements {
             Statements::Ours(statement) => Ok(Arc::clone(statement)),
@@ -236,151 +233,5 @@ impl Catalog {
 
     pub(crate) fn cache_within(&self, engine: &SessionState) {
         self.store.cache_within(&engine.runtime_env().memory_pool);
-    }
-
-    pub(super) fn caller(&self) -> Result<&str> {
-        let caller = self.access.as_deref().map(Access::principal).or(self.caller.as_deref());
-        caller.ok_or_else(|| {
-            Error::Invalid(
-                "a _BY_USER view has the caller's own jobs; say who that is with --principal user:EMAIL"
-                    .to_owned(),
-            )
-        })
-    }
-
-    fn permits(&self, need: &Need, project: Option<&str>) -> bool {
-        self.access.as_ref().is_none_or(|access| access.permits(need, project))
-    }
-
-    /// The error names no project, since listings must not.
-    fn denial(&self, need: &Need, place: &str) -> Error {
-        Error::AccessDenied(format!(
-            "{} needs the permission {} to read {} in {place}",
-            self.caller().unwrap_or_default(),
-            need.permission.name,
-            need.view,
-        ))
-    }
-
-    pub(super) fn authorize(&self, need: Need, project: Option<&str>) -> Result<()> {
-        let place = match project {
-            _ if need.of_organization => "the organization, from the organization's own policy",
-            Some(_) => "that project",
-            None => "some project",
-        };
-        if self.permits(&need, project) { Ok(()) } else { Err(self.denial(&need, place)) }
-    }
-
-    /// Fails unless each project that is named is permitted, or else each that has rows of the view.
-    pub(super) fn authorize_archive(&self, view: &View, snapshot: &Snapshot) -> Result<()> {
-        let need = Need::of_archive(view);
-        let permitted = |project: &String| self.permits(&need, Some(project));
-        let all = match &self.only_projects {
-            Some(projects) => projects.iter().all(permitted),
-            None => snapshot.scopes().all(|(of, scope)| of != view || permitted(&scope.project)),
-        };
-        let place = "every project that the query reads; name fewer with a filter on project_id, or with --project for a bill or a report";
-        if all { Ok(()) } else { Err(self.denial(&need, place)) }
-    }
-
-    /// The view, project and region of all rows that the caller may know of.
-    fn listed<'a>(&self, snapshot: &'a Snapshot) -> Vec<(&'static View, &'a str, &'a str)> {
-        let places = snapshot.scopes().map(|(view, own)| (view, &*own.project, &*own.region));
-        let mut places = Vec::from_iter(places.dedup());
-        if self.access.is_some() {
-            let served = Served::all().map(|own| (own.source(), Need::of(own)));
-            let needs = Vec::from_iter(
-                served.chain(views::ALL.iter().map(|&own| (own, Need::of_archive(own)))),
-            );
-            places.retain(|&(view, project, _)| {
-                let opens = |(of, need): &(&View, Need)| {
-                    (*of == view || !need.of_organization) && self.permits(need, Some(project))
-                };
-                needs.iter().any(opens)
-            });
-        }
-        places
-    }
-
-    /// The store's projects in which some view may be read.
-    pub(crate) fn projects<'a>(&self, snapshot: &'a Snapshot) -> BTreeSet<&'a str> {
-        self.listed(snapshot).into_iter().map(|(_, project, _)| project).collect()
-    }
-
-    /// The regions in which one of those projects has rows, or any of them has.
-    pub(crate) fn regions<'a>(
-        &self,
-        snapshot: &'a Snapshot,
-        project: Option<&str>,
-    ) -> BTreeSet<&'a str> {
-        let places = self.listed(snapshot).into_iter();
-        let own = places.filter(|(_, own, _)| project.is_none_or(|project| project == *own));
-        own.map(|(.., region)| region).collect()
-    }
-
-    /// The qualifiers that a listing shows for a project, such as `region-us`, and `region-*` last.
-    pub(crate) fn region_qualifiers(&self, snapshot: &Snapshot, project: &str) -> Vec<String> {
-        let regions = self.regions(snapshot, Some(project)).into_iter();
-        let named = regions.filter(|region| self.allows_region(region));
-        named.chain(["*"]).map(|region| format!("{}{region}", region::PREFIX)).collect()
-    }
-
-    pub(crate) fn allows_region(&self, region: &str) -> bool {
-        self.location.as_ref().is_none_or(|location| location == region)
-    }
-
-    /// `None` for a view of the whole organization.
-    fn resolve_project(
-        &self,
-        snapshot: &Snapshot,
-        named: Option<&str>,
-        need: Need,
-    ) -> Result<Option<String>> {
-        let (places, is_whole) = (self.listed(snapshot), need.of_organization);
-        let all = BTreeSet::from_iter(places.iter().map(|place| place.1));
-        let choices = |projects: &BTreeSet<&str>| match projects.len() {
-            0 => "the store has no rows".to_owned(),
-            1..=20 => format!("the store has {}", projects.iter().format(", ")),
-            _ => format!("the store has {} and more", projects.iter().take(20).format(", ")),
-        };
-        let named = named.or(self.project.as_deref());
-        if named.is_some() || is_whole || all.is_empty() {
-            // Asked first, so that the answer does not tell whether the project exists.
-            self.authorize(need, named)?;
-        }
-        let of_capacity = places.iter().filter(|place| place.0.is_of_capacity());
-        let admins = BTreeSet::from_iter(of_capacity.map(|place| place.1));
-        let usual = if admins.is_empty() { &all } else { &admins };
-        match named.or(usual.iter().copied().exactly_one().ok()) {
-            Some(project) if !all.contains(project) => {
-                Err(Error::NotFound(format!("Project {project}; {}", choices(&all))))
-            }
-            _ if is_whole => Ok(None),
-            Some(project) => Ok(Some(project.to_owned())),
-            None if all.is_empty() => {
-                Err(Error::NotFound(format!("Any project; {}", choices(&all))))
-            }
-            None => Err(Error::Invalid(format!(
-                "name a project, before the region or with --project; {}",
-                choices(usual)
-            ))),
-        }
-    }
-
-    fn resolve_region(&self, snapshot: &Snapshot, named: &str) -> Result<String> {
-        let region = region::parse(named).map_err(Error::Invalid)?;
-        if !region::KNOWN.contains(&region.as_str()) {
-            let stored = self.regions(snapshot, None);
-            if !stored.contains(region.as_str()) {
-                let hint = suggestion(&region, region::KNOWN.iter().chain(&stored));
-                return Err(Error::NotFound(format!("Region {region}{hint}")));
-            }
-        }
-        match &self.location {
-            Some(location) if !self.allows_region(&region) => Err(Error::NotFound(format!(
-                "`region-{region}` was not found in location {location}"
-            ))),
-            _ => Ok(region),
-        }
     }
 }

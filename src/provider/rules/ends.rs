@@ -41,6 +41,11 @@ pub(super) fn read_ends(plan: &Plan) -> Result<Option<Plan>> {
     })
 }
 
+/// For `LEAD(time) IS NULL`, once the scan has taken over both the window and the filter.
+pub(super) fn read_last(plan: &Plan) -> Result<Option<Plan>> {
+    ScanExec::pipeline(plan).and_then(Pipeline::narrowed_to_last).map(ScanExec::of_rows).transpose()
+}
+
 fn with_input(plan: &Plan, input: Plan) -> Result<Option<Plan>> {
     replace_children_if_necessary(Arc::clone(plan), vec![input]).map(Some)
 }

@@ -90,7 +90,10 @@ impl PhysicalOptimizerRule for UseRuns {
             ],
         )?;
         // Those look through aggregates and hash joins, so these have to wait.
-        let plan = rewrite(plan, &[(on.aggregate_runs, &aggregate::aggregate_runs)])?;
+        let plan = rewrite(
+            plan,
+            &[(on.read_ends, &ends::read_last), (on.aggregate_runs, &aggregate::aggregate_runs)],
+        )?;
         let plan = match on.largest_hash_join {
             Some(bytes) => rewrite(plan, &[(true, &|plan| spill::merge_large_join(plan, bytes))])?,
             None => plan,

@@ -11,7 +11,7 @@ use datafusion::logical_expr::{Case, Expr, ident, lit, when};
 
 use super::Value;
 use super::compile::Inputs;
-use crate::views::{Kind, Type, View};
+use crate::views::{Kind, Type, View, timestamp};
 
 /// A view's columns as values.
 #[derive(Debug)]
@@ -63,7 +63,7 @@ impl Columns {
         stages: &[(&str, &str)],
         as_of: DateTime<Utc>,
     ) -> Result<()> {
-        let time = |micros| lit(ScalarValue::TimestampMicrosecond(micros, Some("UTC".into())));
+        let time = |micros| lit(timestamp(micros));
         let text = |stage: &(&str, &str)| lit(ScalarValue::Utf8View(Some(stage.0.to_owned())));
         let (mut earlier_states, mut replaced) = (Vec::new(), Vec::new());
         for (index, &(_, reached)) in stages.iter().enumerate().skip(1) {

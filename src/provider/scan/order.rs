@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use datafusion::arrow::compute::SortOptions;
 use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::common::Statistics;
 use datafusion::common::stats::Precision;
-use datafusion::common::{ScalarValue, Statistics};
 use datafusion::error::Result;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::{
@@ -17,7 +17,7 @@ use datafusion::physical_expr::{
 
 use super::{Part, Scan, Value};
 use crate::store::BlockRef;
-use crate::views::{PROJECT, REGION};
+use crate::views::{PROJECT, REGION, timestamp};
 
 /// The name comes first because queries partition and sort by it alone.
 pub(super) fn series_key(block: &BlockRef) -> [&str; 3] {
@@ -141,9 +141,7 @@ impl Scan {
             true => Precision::Exact(parts.iter().map(Part::rows).sum()),
             false => Precision::Inexact(rows.div_ceil(1 << filters.min(8))),
         };
-        let bound = |time: Option<i64>| match time
-            .map(|time| ScalarValue::TimestampMicrosecond(Some(time), Some("UTC".into())))
-        {
+        let bound = |time: Option<i64>| match time.map(|time| timestamp(Some(time))) {
             None => Precision::Absent,
             Some(time)
                 if all_pass && parts.iter().all(|part| part.first_row == part.block.rows.start) =>

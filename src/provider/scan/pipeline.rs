@@ -251,8 +251,13 @@ impl Pipeline {
         for (expr, offset, default) in shifts {
             let (value, slot) = (self.inputs().compile(&expr)?, self.new_slot());
             let series = self.scan.series_slot();
-            self.stages.push(Stage::Shift(Shift { value, offset, default, series, slot }));
-            self.outputs.push(Value::Step(slot));
+            let shift = Shift { value, offset, default, series, slot };
+            self.outputs.push(if shift.is_per_run() {
+                Value::Setting(slot)
+            } else {
+                Value::Step(slot)
+            });
+            self.stages.push(Stage::Shift(shift));
         }
         Ok(Self { schema, partitions: self.scan.partitions(true), ..self })
     }
@@ -270,6 +275,30 @@ impl Pipeline {
             narrowed.partitions = self.scan.one_partition();
         }
         Some(Self { ends: Some(ends), reversed: ends.newest, ..narrowed })
+    }
+
+    /// Reads only each series' newest rows, if a filter passes none but those that no row follows.
+    pub(in crate::provider) fn narrowed_to_last(&self) -> Option<Self> {
+        let time = self.scan.view.layout().time;
+        let (mut next_times, mut has_all_rows) = (Vec::new(), true);
+        for stage in self.stages.iter().take_while(|_| self.can_shift()) {
+            match stage {
+                Stage::Shift(shift) if shift.offset > 0 => {
+                    let is_next_time = shift.value.as_slot() == Some(time) && shift.offset == 1;
+                    next_times.extend((is_next_time && has_all_rows).then_some(shift.slot));
+                }
+                Stage::Filter(test)
+                    if next_times.iter().any(|&slot| test.is_null_test_of(slot)) =>
+                {
+                    let ends = Some(Ends { newest: true, count: 1, of_each_series: true });
+                    return Some(Self { ends, reversed: true, ..self.clone() });
+                }
+                Stage::Filter(_) => has_all_rows = false,
+                Stage::Compute(_) | Stage::Split(_) | Stage::SortTies(_) => {}
+                Stage::Shift(_) | Stage::Unnest { .. } | Stage::FirstOfEach { .. } => break,
+            }
+        }
+        None
     }
 
     /// Reads only rows at the times that `other` reads, if that leaves just the same rows out.

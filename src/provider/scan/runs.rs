@@ -6,10 +6,10 @@ use std::iter::repeat_n;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{
-    Array, ArrayRef, AsArray, BooleanArray, BooleanBufferBuilder, PrimitiveArray, UInt32Array,
-    downcast_primitive_array,
+    Array, ArrayRef, AsArray, BooleanArray, BooleanBufferBuilder, ListArray, PrimitiveArray,
+    UInt32Array, downcast_primitive_array,
 };
-use datafusion::arrow::buffer::{BooleanBuffer, NullBuffer};
+use datafusion::arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
 use datafusion::arrow::compute::{FilterBuilder, take};
 use datafusion::arrow::datatypes::{ArrowPrimitiveType, DataType};
 use datafusion::common::internal_datafusion_err;
@@ -69,6 +69,15 @@ impl RunBatch {
         }))
     }
 
+    /// Divides the rows into runs of `lengths`, each with the settings of one of the old `runs`.
+    pub(super) fn recut(&mut self, runs: &UInt32Array, lengths: Vec<usize>) -> Result<()> {
+        for setting in self.settings.iter_mut().flatten() {
+            *setting = take(setting, runs, None)?;
+        }
+        self.lengths = lengths;
+        Ok(())
+    }
+
     /// Empties the other slots, so that they are not copied.
     pub(super) fn retain(&mut self, wanted: &BTreeSet<usize>) {
         for slots in [&mut self.settings, &mut self.steps] {
@@ -118,6 +127,7 @@ impl RunBatch {
         Ok(downcast_primitive_array!(
             values => self.expand_primitive(values, nulls()),
             DataType::Boolean => Arc::new(BooleanArray::new(self.expand_bits(values.as_boolean().values()), nulls())),
+            DataType::List(_) => self.expand_lists(values.as_list(), nulls())?,
             _ => take(values, &UInt32Array::from(self.repeat(0..self.lengths.len() as u32)), None)?,
         ))
     }
@@ -132,6 +142,24 @@ impl RunBatch {
             PrimitiveArray::<T>::new(repeated.into(), nulls)
                 .with_data_type(values.data_type().clone()),
         )
+    }
+
+    /// Arrow's `take` copies lists one at a time. This takes all of their elements at once.
+    fn expand_lists(&self, lists: &ListArray, nulls: Option<NullBuffer>) -> Result<ArrayRef> {
+        let (field, offsets, values, _) = lists.clone().into_parts();
+        let repeated = OffsetBuffer::<i32>::from_lengths(self.repeat(offsets.lengths()));
+        let mut elements = Vec::with_capacity(repeated[self.rows] as usize);
+        for (ends, &length) in
+            offsets.windows(2).zip(&self.lengths).filter(|(ends, _)| ends[0] < ends[1])
+        {
+            (0..length).for_each(|_| elements.extend(ends[0] as u32..ends[1] as u32));
+        }
+        Ok(Arc::new(ListArray::try_new(
+            field,
+            repeated,
+            take(&values, &UInt32Array::from(elements), None)?,
+            nulls,
+        )?))
     }
 
     fn expand_bits(&self, bits: &BooleanBuffer) -> BooleanBuffer {

@@ -1,9 +1,13 @@
 //! LAG and LEAD within a series, as a slice that is shifted.
+//!
+//! A setting of the neighbouring row is a setting too, once each run's edge is cut off as a run of
+//! its own. What is shifted is then a value for each run, and all that follows stays once for each.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, ArrayRef, AsArray};
-use datafusion::arrow::compute::concat;
+use datafusion::arrow::compute::{concat, interleave};
 use datafusion::arrow::datatypes::UInt32Type;
 use datafusion::common::ScalarValue;
 use datafusion::error::Result;
@@ -42,6 +46,10 @@ struct Shifter {
 }
 
 impl Shift {
+    pub(super) fn is_per_run(&self) -> bool {
+        self.value.is_per_run() && self.offset.abs() == 1
+    }
+
     pub(super) fn apply(self, input: RunStream) -> RunStream {
         let (waiting, stretches) = Default::default();
         let shifter =
@@ -67,7 +75,11 @@ impl Shifter {
         for stretch in self.behind..self.behind + count {
             self.shifted(stretch, &mut pieces)?;
         }
-        batch.set_step(self.shift.slot, concat(&Vec::from_iter(pieces.iter().map(AsRef::as_ref)))?);
+        let shifted = concat(&Vec::from_iter(pieces.iter().map(AsRef::as_ref)))?;
+        match self.shift.is_per_run() {
+            true => self.cut_edges(&mut batch, &shifted)?,
+            false => batch.set_step(self.shift.slot, shifted),
+        }
 
         let behind = self.behind + count;
         let mut rows = 0;
@@ -81,17 +93,41 @@ impl Shifter {
         Ok(Some(batch))
     }
 
+    /// Gives the row at one edge of each run the `neighbours` value, and the others the run's own.
+    fn cut_edges(&self, batch: &mut RunBatch, neighbours: &ArrayRef) -> Result<()> {
+        const OWN: usize = 0;
+        const NEIGHBOUR: usize = 1;
+        let own = RunBatch::slot(&batch.settings, self.shift.slot)?;
+        let (mut sources, mut lengths) = (Vec::new(), Vec::new());
+        for (run, &length) in batch.lengths.iter().enumerate() {
+            let (edge, rest) = ((NEIGHBOUR, 1), (OWN, length - 1));
+            let pieces = if self.shift.offset < 0 { [edge, rest] } else { [rest, edge] };
+            for (source, length) in pieces.into_iter().filter(|&(_, length)| length > 0) {
+                sources.push((source, run));
+                lengths.push(length);
+            }
+        }
+        batch.recut(&sources.iter().map(|&(_, run)| run as u32).collect(), lengths)?;
+        batch.set_setting(self.shift.slot, interleave(&[&own, neighbours], &sources)?);
+        Ok(())
+    }
+
     fn must_look_ahead(&self) -> bool {
         let ahead: usize = self.waiting.iter().skip(1).map(|(batch, _)| batch.rows).sum();
         self.waiting.is_empty() || (ahead as isize) < self.shift.offset
     }
 
-    fn push(&mut self, batch: RunBatch) -> Result<()> {
-        let values = self.shift.value.for_rows(&batch)?;
+    fn push(&mut self, mut batch: RunBatch) -> Result<()> {
+        let (Shift { value, slot, .. }, by_runs) = (&self.shift, self.shift.is_per_run());
+        let values = if by_runs { value.for_runs(&batch)? } else { value.for_rows(&batch)? };
+        if by_runs {
+            batch.set_setting(*slot, Arc::clone(&values));
+        }
         let series = RunBatch::slot(&batch.settings, self.shift.series)?;
         let (before, mut run, mut row) = (self.stretches.len(), 0, 0);
         for runs in series.as_primitive::<UInt32Type>().values().chunk_by(|a, b| a == b) {
-            let rows = batch.lengths[run..run + runs.len()].iter().sum();
+            let lengths = &batch.lengths[run..run + runs.len()];
+            let rows = if by_runs { lengths.len() } else { lengths.iter().sum() };
             self.stretches.push_back(Stretch { series: runs[0], values: values.slice(row, rows) });
             (run, row) = (run + runs.len(), row + rows);
         }

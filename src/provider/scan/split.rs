@@ -90,12 +90,9 @@ impl Split {
         }
         starts.sort_unstable();
         if starts.len() > batch.lengths.len() {
-            let runs = batch.runs_at(&starts);
-            for setting in batch.settings.iter_mut().flatten() {
-                *setting = take(setting, &runs, None)?;
-            }
-            batch.lengths =
-                starts.iter().chain([&batch.rows]).tuple_windows().map(|(a, b)| b - a).collect();
+            let lengths = starts.iter().chain([&batch.rows]).tuple_windows().map(|(a, b)| b - a);
+            let lengths = lengths.collect();
+            batch.recut(&batch.runs_at(&starts), lengths)?;
         }
         batch.set_setting(self.slot, self.at(&times, &starts)?);
         Ok(batch)

@@ -1,6 +1,6 @@
 //! Orders the rows of a series that share a time, for a window with more keys than the time.
 
-use datafusion::arrow::array::{ArrayRef, AsArray, UInt32Array};
+use datafusion::arrow::array::{AsArray, UInt32Array};
 use datafusion::arrow::compute::{LexicographicalComparator, SortColumn, SortOptions, take};
 use datafusion::arrow::datatypes::UInt32Type;
 use datafusion::error::Result;
@@ -45,16 +45,11 @@ impl SortTies {
         let runs = batch.runs_at(&Vec::from_iter(0..batch.rows));
         let runs = rows.iter().map(|&row| runs.value(row)).dedup_with_count();
         let (lengths, runs): (Vec<usize>, Vec<u32>) = runs.unzip();
-        batch.lengths = lengths;
-        reorder(&mut batch.settings, &runs.into())?;
-        reorder(&mut batch.steps, &rows.iter().map(|&row| row as u32).collect())?;
+        batch.recut(&runs.into(), lengths)?;
+        let rows = UInt32Array::from_iter_values(rows.iter().map(|&row| row as u32));
+        for step in batch.steps.iter_mut().flatten() {
+            *step = take(step, &rows, None)?;
+        }
         Ok(batch)
     }
-}
-
-fn reorder(slots: &mut [Option<ArrayRef>], order: &UInt32Array) -> Result<()> {
-    for values in slots.iter_mut().flatten() {
-        *values = take(values, order, None)?;
-    }
-    Ok(())
 }

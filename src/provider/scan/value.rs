@@ -10,6 +10,7 @@ use datafusion::arrow::datatypes::{Fields, SchemaRef};
 use datafusion::common::cast::as_boolean_array;
 use datafusion::error::Result;
 use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_expr::expressions::{Column, IsNullExpr};
 
 use super::runs::RunBatch;
 use crate::views::Layout;
@@ -58,6 +59,15 @@ impl Value {
             Self::Setting(slot) | Self::Step(slot) => Some(*slot),
             _ => None,
         }
+    }
+
+    /// Whether the value is `slot IS NULL`.
+    pub(super) fn is_null_test_of(&self, slot: usize) -> bool {
+        let Self::Formula(formula) = self else {
+            return false;
+        };
+        formula.expr.downcast_ref::<IsNullExpr>().is_some_and(|test| test.arg().is::<Column>())
+            && formula.inputs[0].as_slot() == Some(slot)
     }
 
     pub(super) fn field(&self, name: &str) -> Option<&Self> {

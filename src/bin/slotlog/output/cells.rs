@@ -7,6 +7,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use chrono::{DateTime, SecondsFormat};
 use slotlog::datafusion::arrow::array::{Array, AsArray, RecordBatch};
+use slotlog::datafusion::arrow::buffer::NullBuffer;
 use slotlog::datafusion::arrow::datatypes::{
     DataType, FieldRef, Float64Type, IntervalMonthDayNanoType, TimestampMicrosecondType,
 };
@@ -49,6 +50,10 @@ impl Style {
                         Self::Bq => text.extend([&exact[..10], " ", &exact[11..19]]),
                     }
                 })
+            }
+            DataType::Utf8View => {
+                let texts = array.as_string_view();
+                Box::new(|row, text| text.push_str(texts.value(row)))
             }
             DataType::Float64 => {
                 Box::new(move |row, text| match array.as_primitive::<Float64Type>().value(row) {
@@ -114,7 +119,9 @@ impl Encoder for Spelt<'_> {
 
 /// One column's values as text, with nested ones in JSON.
 pub(super) struct Cells<'a> {
-    array: &'a dyn Array,
+    nulls: Option<&'a NullBuffer>,
+    /// Whether the values are someone's text, rather than our spelling of a number or a time.
+    pub is_text: bool,
     spell: Spell<'a>,
     text: String,
 }
@@ -133,26 +140,22 @@ impl<'a> Cells<'a> {
                 Box::new(move |row, text| {
                     json.clear();
                     encoder.encode(row, &mut json);
-                    text.push_str(&String::from_utf8_lossy(&json));
+                    text.push_str(str::from_utf8(&json).unwrap_or_default());
                 })
             } else {
                 style.speller(array)?
             };
-            columns.push(Self { array, spell, text: String::new() });
+            let kind = array.data_type();
+            let is_text =
+                kind.is_string() || kind.is_binary() || matches!(kind, DataType::Interval(_));
+            columns.push(Self { nulls: array.nulls(), is_text, spell, text: String::new() });
         }
         Ok(columns)
     }
 
-    /// Whether the values are someone's text, rather than our spelling of a number or a time.
-    pub(super) fn is_text(&self) -> bool {
-        self.array.data_type().is_string()
-            || self.array.data_type().is_binary()
-            || matches!(self.array.data_type(), DataType::Interval(_))
-    }
-
     /// `None` for NULL.
     pub(super) fn text(&mut self, row: usize) -> Option<&str> {
-        self.array.is_valid(row).then(|| {
+        self.nulls.is_none_or(|nulls| nulls.is_valid(row)).then(|| {
             self.text.clear();
             (self.spell)(row, &mut self.text);
             self.text.as_str()

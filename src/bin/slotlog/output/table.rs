@@ -142,7 +142,7 @@ fn each_row(
     (0..rows).try_for_each(|index| {
         row.clear();
         (0..columns).try_for_each(|_| cells.read_until(END_OF_CELL, &mut row).map(drop))?;
-        draw(index, &String::from_utf8_lossy(&row))
+        draw(index, str::from_utf8(&row).map_err(io::Error::other)?)
     })
 }
 
