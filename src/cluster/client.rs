@@ -11,7 +11,7 @@ use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::dataframe::DataFrame;
 use datafusion::datasource::{provider_as_source, source_as_provider};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, TableType, UNNAMED_TABLE};
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, TableType, UNNAMED_TABLE};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::PartitionStream;
 use datafusion::prelude::SessionConfig;
@@ -65,13 +65,17 @@ async fn job(recipe: &Recipe, store: &Store, scheduler: SocketAddr) -> Result<Op
     Ok(Some(Job { schema: plan.schema(), plan, codec, config, scheduler }))
 }
 
-/// A temporary table's rows are made in planning, which every node would repeat.
 fn travels(plan: &LogicalPlan) -> Result<bool> {
     let walk = plan.apply_with_subqueries(|node| {
         let stays = match node {
+            // A temporary table's rows, and a bill's, are made in planning, which every node would repeat.
             LogicalPlan::TableScan(scan) => {
                 source_as_provider(&scan.source)?.table_type() == TableType::Temporary
             }
+            // DataFusion's protobuf drops a window's filter.
+            LogicalPlan::Window(window) => window.window_expr.iter().any(|call| {
+                matches!(call.clone().unalias(), Expr::WindowFunction(call) if call.params.filter.is_some())
+            }),
             other => matches!(other, LogicalPlan::Explain(_) | LogicalPlan::Analyze(_)),
         };
         Ok(if stays { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })

@@ -39,6 +39,13 @@ def compare(slotlog, scheduler, query):
     return notes
 
 
+def windowed(call):
+    return f"""SELECT change_timestamp, {call} AS result FROM slotlog.reservation_changes
+    WHERE change_timestamp >= '2026-12-30'
+    WINDOW whole AS (PARTITION BY project_id, region, reservation_name),
+      timed AS (whole ORDER BY change_timestamp)"""
+
+
 def test_the_benchmark_s_queries_have_the_same_answers_and_both_executors_work(slotlog):
     scheduler = start_cluster(slotlog)
     script = (ROOT / "benches/queries.sql").read_text()
@@ -66,10 +73,15 @@ def test_other_queries_travel_or_say_that_they_did_not(slotlog):
         """SELECT reservation_name, change_timestamp FROM slotlog.reservation_changes
         WHERE slot_capacity > (SELECT AVG(slot_capacity) FROM slotlog.reservation_changes)
         QUALIFY RANK() OVER (PARTITION BY edition ORDER BY change_timestamp) <= 3""",
+        windowed("COUNTIF(autoscale.current_slots > 0) OVER whole"),
+        windowed("COUNT(DISTINCT autoscale.current_slots) OVER whole"),
+        windowed("SUM(autoscale.current_slots) OVER timed"),
+        windowed("LAST_VALUE(NULLIF(autoscale.current_slots, 0) IGNORE NULLS) OVER timed"),
     ]:
         assert STAYED not in compare(slotlog, scheduler, query), query
     for query in [
         "SELECT * FROM slotlog_bill(TIMESTAMP '2026-12-01', TIMESTAMP '2027-01-01')",
         "CREATE TEMP TABLE t AS SELECT 1 AS x; SELECT COUNT(*) FROM t, slotlog.failover_history",
+        windowed("PERCENTILE_CONT(NULLIF(autoscale.current_slots, 0), 0.5) OVER whole"),
     ]:
         assert STAYED in compare(slotlog, scheduler, query), query
