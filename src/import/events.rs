@@ -3,23 +3,62 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, AsArray};
+use datafusion::common::{HashMap, HashSet};
+use parking_lot::Mutex;
 
 use super::conform::Conformed;
 use super::raw::expected;
 use crate::error::Result;
-use crate::store::{Codec, Event, Measures, Rows, Series, Unit, integers};
+use crate::store::{Codec, Event, Measures, Rows, Series, Settings, Unit, integers};
 use crate::views::{PROJECT, REGION, TIME_UNIT, Type};
 
+/// Lets the parts of a file share their settings. In a file that is in no order, each part has
+/// most of them, and would otherwise hold its own copies.
+#[derive(Default)]
+pub(super) struct RecentSettings(Mutex<(HashSet<Arc<Settings>>, usize)>);
+
+impl RecentSettings {
+    const MOST_BYTES: usize = 32 << 20;
+
+    /// Replaces those that are known, and gives the bytes that the others take.
+    fn share(&self, settings: &mut [Arc<Settings>]) -> usize {
+        let (known, bytes) = &mut *self.0.lock();
+        if *bytes > Self::MOST_BYTES {
+            (*known, *bytes) = Default::default();
+        }
+        let before = *bytes;
+        for own in settings {
+            match known.get(own) {
+                Some(earlier) => *own = Arc::clone(earlier),
+                None => {
+                    *bytes += own.size();
+                    known.insert(Arc::clone(own));
+                }
+            }
+        }
+        *bytes - before
+    }
+}
+
 /// The rows, and the finest unit that any time needs among those that do not state theirs.
-pub(super) fn events(codec: &Codec, batch: &Conformed, source: u32) -> Result<(Rows, Unit)> {
+pub(super) fn events(
+    codec: &Codec,
+    batch: &Conformed,
+    source: u32,
+    recent: &RecentSettings,
+) -> Result<(Rows, Unit)> {
     let (layout, Conformed { repeats, settings: distinct, steps, .. }) = (codec.layout, batch);
-    let settings = codec.encode(&distinct[..codec.width()])?;
+    let mut settings = codec.encode(&distinct[..codec.width()])?;
+    let settings_bytes = match codec.view.is_of_capacity() {
+        true => recent.share(&mut settings),
+        false => settings.iter().map(|own| own.size()).sum(),
+    };
 
     let text = |name| distinct[layout.leaf(name)].as_string_view();
     let (projects, regions, names) =
         (text(PROJECT), text(REGION), codec.view.series_key().map(text));
     let mut series: Vec<(Series, Vec<Event>)> = Vec::new();
-    let mut positions = datafusion::common::HashMap::new();
+    let mut positions = HashMap::new();
     let series_of = Vec::from_iter((0..settings.len()).map(|index| {
         let key = (
             projects.value(index),
@@ -59,6 +98,5 @@ pub(super) fn events(codec: &Codec, batch: &Conformed, source: u32) -> Result<(R
         let unit = Unit::needed_by(time).max(units[place]);
         series[series_of[place]].1.push(Event { time, settings, measures, unit, source });
     }
-    let settings_bytes = settings.iter().map(|settings| settings.size()).sum();
     Ok((Rows { series, settings_bytes }, finest))
 }

@@ -214,8 +214,12 @@ impl Import {
         open: impl FnOnce(SharedFindings) -> Parsed<Parts> + Send + 'static,
     ) -> Result<()> {
         let (source, findings) = (self.sources, SharedFindings::default());
-        let reader =
-            Reader { defaults: self.defaults.clone(), source, findings: Arc::clone(&findings) };
+        let reader = Reader {
+            defaults: self.defaults.clone(),
+            source,
+            findings: Arc::clone(&findings),
+            recent: Default::default(),
+        };
         self.sources += 1;
 
         let mut rows_read = 0;

@@ -6,7 +6,7 @@ use datafusion::common::runtime::SpawnedTask;
 use futures::{StreamExt, stream};
 
 use super::conform::{Defaults, conform};
-use super::events;
+use super::events::{RecentSettings, events};
 use super::findings::SharedFindings;
 use super::raw::{Part, Parts, RawBatch};
 use super::wrapped::inner_rows;
@@ -41,6 +41,7 @@ pub(super) struct Reader {
     pub defaults: Defaults,
     pub source: u32,
     pub findings: SharedFindings,
+    pub recent: RecentSettings,
 }
 
 impl Reader {
@@ -63,7 +64,7 @@ impl Reader {
     fn batch(&self, raw: RawBatch) -> Result<Batch> {
         let conformed = conform(raw, &self.defaults)?;
         let codec = Codec::of(conformed.view)?;
-        let (rows, unit) = events::events(&codec, &conformed, self.source)?;
+        let (rows, unit) = events(&codec, &conformed, self.source, &self.recent)?;
         Ok(Batch { codec, rows, unit })
     }
 }

@@ -21,7 +21,7 @@ pub(super) const MAX_COLUMNS: usize = 10_000;
 pub(super) const MAX_DEPTH: usize = 127;
 
 /// About how much text makes a part.
-pub(super) const PART_BYTES: usize = 1 << 20;
+pub(super) const PART_BYTES: usize = 4 << 20;
 
 pub(super) type Input = Box<dyn std::io::Read + Send>;
 
@@ -74,7 +74,7 @@ impl TextColumns {
     }
 
     pub(super) fn is_full(&self) -> bool {
-        self.bytes >= 4 * PART_BYTES
+        self.bytes >= PART_BYTES
     }
 
     pub(super) fn finish(self) -> RawBatch {

@@ -26,7 +26,7 @@ pub(crate) enum Action {
 }
 
 /// A row's settings but `time_unit`: one cell for each, in Arrow's row format.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Settings {
     pub action: Action,
     bytes: Box<[u8]>,

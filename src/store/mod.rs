@@ -33,7 +33,7 @@ use object_store::ObjectStore;
 use parking_lot::RwLock;
 
 use self::cache::Cache;
-pub(crate) use self::codec::{Codec, Extra, absent_values, extra_text};
+pub(crate) use self::codec::{Codec, Extra, Settings, absent_values, extra_text};
 pub use self::commit::Imported;
 pub(crate) use self::event::{Event, Measures, Series, Unit, integers};
 pub(crate) use self::index::RunColumn;
