@@ -1,12 +1,12 @@
 #!/usr/bin/env bash
 # Installs the peers, runs everyone on the same rows, checks the answers and prints the tables.
-# The first argument may be `scale`, for how slotlog alone grows, `analyses` or `serve`.
+# The first argument may be `scale`, for how slotlog alone grows, `analyses`, `serve` or `commands`.
 # Try --help with any.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
 script=compare
-if [[ "${1:-}" =~ ^(scale|analyses|serve)$ ]]; then
+if [[ "${1:-}" =~ ^(scale|analyses|serve|commands)$ ]]; then
   script=$1
   shift
 fi
