@@ -82,6 +82,7 @@ impl Statement {
     pub(super) async fn describe(&self, session: &mut Session) -> Result<Option<DataFrame>> {
         let names = parameter_names(&self.sql)?;
         names.iter().try_for_each(|name| session.set_parameter(name, ScalarValue::Null))?;
+        // A mistake of syntax is one whatever the values.
         session.script(&self.sql)?;
         match session.sql(&self.sql).await {
             Err(Error::Sql(_) | Error::Engine(_)) if !names.is_empty() => Ok(None),

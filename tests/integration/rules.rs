@@ -8,7 +8,7 @@ use crate::scan::{random_time, store_and_plain};
 use crate::support::{assert_contains, lines, query, time};
 
 const SWITCHES: [&str; 5] =
-    ["push_into_scan", "shift_rows", "read_ends", "join_times", "aggregate_runs"];
+    ["push_into_scan", "scan_windows", "read_ends", "join_times", "aggregate_runs"];
 
 /// Queries whose answers tied times leave as they are, each with what its plan should show.
 /// `{t}` is a filtered table, `{key}` some of a series' key, `{way}` a direction and `{n}` a count.
@@ -92,6 +92,24 @@ const WITH_TIES: &[(&str, &str)] = &[
         "SELECT change_timestamp, slot_capacity, LAG(slot_capacity) OVER w, LEAD(slot_capacity, 1, -1) OVER w
          FROM {t} WINDOW w AS (PARTITION BY {key} ORDER BY change_timestamp {way}, slot_capacity)",
         "shift(",
+    ),
+    (
+        "SELECT change_timestamp, SUM(autoscale.current_slots) OVER w, COUNT(max_slots) OVER w, COUNTIF(slot_capacity > 50) OVER w,
+           MAX(autoscale.current_slots) OVER w, MIN(user_email) OVER w
+         FROM {t} WINDOW w AS (PARTITION BY {key} ORDER BY change_timestamp {way}) ORDER BY reservation_name {way}, 1 {way}",
+        "running",
+    ),
+    (
+        "SELECT change_timestamp, autoscale.current_slots, ROW_NUMBER() OVER w, LAG(autoscale.current_slots) OVER w,
+           LAST_VALUE(IF(autoscale.current_slots > 300, [autoscale.current_slots], NULL) IGNORE NULLS) OVER (w ROWS UNBOUNDED PRECEDING)
+         FROM {t} WINDOW w AS (PARTITION BY {key} ORDER BY change_timestamp {way}, autoscale.current_slots {way})",
+        "running",
+    ),
+    (
+        "SELECT change_timestamp, total, MAX(total) OVER (PARTITION BY {key} ORDER BY change_timestamp {way}),
+           ARRAY_LENGTH(ARRAY_AGG(IF(MOD(total, 100) = 0, total, NULL) IGNORE NULLS) OVER (PARTITION BY {key} ORDER BY change_timestamp))
+         FROM (SELECT *, SUM(slot_capacity) OVER (PARTITION BY {key} ORDER BY change_timestamp {way}) AS total FROM {t})",
+        "running",
     ),
     ("SELECT l.value, o, COUNT(*) FROM {t} LEFT JOIN UNNEST(labels) l WITH OFFSET o ON l.key = 'team' GROUP BY ALL", "unnest"),
     ("SELECT FORMAT_TIMESTAMP('%Y-%m', change_timestamp, 'Asia/Tokyo'), COUNT(*) FROM {t} GROUP BY 1", "split"),
@@ -275,6 +293,13 @@ async fn a_hosts_own_sql_gains_too() {
         (format!("change_timestamp, lead(autoscale['current_slots']) {over}"), "", "shift(1)"),
         (format!("change_timestamp, lag(max_slots) IGNORE NULLS {over}"), "", "WindowAggExec"),
         (format!("change_timestamp, lead(max_slots) IGNORE NULLS {over}"), "", "WindowAggExec"),
+        (format!("change_timestamp, sum(slot_capacity) {over}"), "", "running"),
+        (
+            format!("change_timestamp, sum(slot_capacity) FILTER (WHERE action = 'CREATE') {over}"),
+            "",
+            "WindowAggExec",
+        ),
+        (format!("change_timestamp, count(DISTINCT slot_capacity) {over}"), "", "WindowAggExec"),
         ("action".into(), &*format!("QUALIFY row_number() {over} <= 2"), "ends=oldest 2 of each"),
         (
             "last_value(action ORDER BY change_timestamp)".into(),

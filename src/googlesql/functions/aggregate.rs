@@ -19,7 +19,7 @@ use super::Param::{self, Any, Array, Bool, Float64, Int64, Numeric, Optional};
 use super::array::{element_type, make_array, make_struct};
 use super::call::Call;
 use super::compare::{group_key, sort_key};
-use super::conditional::case;
+use super::conditional::{case, null_if};
 use super::datum::Datum;
 use super::elements::Elements;
 use super::{arithmetic, is_named, numeric, quantiles, resolve, sliding, window};
@@ -75,7 +75,16 @@ const FLOATS: &[&[Param]] = &[&[Float64, Float64]];
 pub(super) const FUNCTIONS: &[Function] = &[
     ("COUNT", ANY, |call| call.simple(count_udaf(), Type::Int64)),
     ("COUNTIF", &[&[Bool]], |call| {
-        Ok(Typed::new(call.apply(count_udaf(), vec![lit(true)], Some(call.arg())), Type::Int64))
+        let count = match call.over {
+            // A scan can take over a window only if it has no filter.
+            Some(_) => call.apply(
+                count_udaf(),
+                vec![null_if(call.args[0].clone(), Typed::bool(lit(false)))?.expr],
+                None,
+            ),
+            None => call.apply(count_udaf(), vec![lit(true)], Some(call.arg())),
+        };
+        Ok(Typed::new(count, Type::Int64))
     }),
     ("APPROX_COUNT_DISTINCT", ANY, |call| {
         Aggregation { distinct: true, args: vec![group_key(call.args[0].clone())?], ..call }

@@ -9,8 +9,8 @@ mod interrupt;
 mod join;
 mod outer_join;
 mod push;
-mod shift;
 mod spill;
+mod window;
 
 use std::sync::Arc;
 
@@ -38,8 +38,8 @@ extensions_options! {
     pub struct Optimizations {
         /// Compute projections, filters and UNNEST in the scan, once for each run where possible.
         pub push_into_scan: bool, default = true
-        /// Compute LAG and LEAD over an object's history as a shifted slice.
-        pub shift_rows: bool, default = true
+        /// Compute LAG, LEAD and running totals over an object's history in the scan.
+        pub scan_windows: bool, default = true
         /// Read only the newest or oldest rows, where a query needs no others.
         pub read_ends: bool, default = true
         /// In a join to such rows on their time, read only the rows at those times.
@@ -84,12 +84,15 @@ impl PhysicalOptimizerRule for UseRuns {
             plan,
             &[
                 (on.push_into_scan, &push::into_scan),
-                (on.shift_rows, &shift::shift_rows),
                 (on.read_ends, &ends::read_ends),
                 (on.join_times, &join::join_times),
             ],
         )?;
-        // Those look through aggregates and hash joins, so these have to wait.
+        // Those look through windows, aggregates and hash joins, so these have to wait.
+        let plan = rewrite(
+            plan,
+            &[(on.scan_windows, &window::scan_windows), (on.push_into_scan, &push::into_scan)],
+        )?;
         let plan = rewrite(
             plan,
             &[(on.read_ends, &ends::read_last), (on.aggregate_runs, &aggregate::aggregate_runs)],
@@ -137,10 +140,11 @@ fn column_index(expr: &PhysicalExprRef) -> Option<usize> {
 
 /// The functions that a node computes, if it is a window with none but such as LAG and RANK.
 fn window_calls(plan: &Plan) -> Option<Vec<(&dyn WindowExpr, &WindowUDFExpr)>> {
-    let calls = plan.downcast_ref::<BoundedWindowAggExec>()?.window_expr().iter().map(|window| {
-        let function =
-            window.as_any().downcast_ref::<StandardWindowExpr>()?.get_standard_func_expr();
-        Some((&**window, function.as_any().downcast_ref()?))
-    });
-    calls.collect()
+    let windows = plan.downcast_ref::<BoundedWindowAggExec>()?.window_expr().iter();
+    windows.map(|window| Some((&**window, window_function(&**window)?))).collect()
+}
+
+fn window_function(window: &dyn WindowExpr) -> Option<&WindowUDFExpr> {
+    let function = window.as_any().downcast_ref::<StandardWindowExpr>()?.get_standard_func_expr();
+    function.as_any().downcast_ref()
 }

@@ -258,8 +258,9 @@ impl ExecutionPlan for ScanExec {
         order: &[PhysicalSortExpr],
     ) -> Result<SortOrderPushdownResult<Arc<dyn ExecutionPlan>>> {
         // Under a limit, the other direction would give other rows.
-        if let Some(pipeline) =
-            self.rows().filter(|rows| rows.limit.is_none() && !rows.is_narrowed())
+        if let Some(pipeline) = self
+            .rows()
+            .filter(|rows| rows.limit.is_none() && !rows.is_narrowed() && !rows.has_direction())
         {
             let mut turned = pipeline.clone();
             turned.reversed ^= true;

@@ -5,11 +5,11 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, Schema, SchemaRef};
+use datafusion::common::NullHandling;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion::common::{NullHandling, ScalarValue};
 use datafusion::error::Result;
 use datafusion::physical_expr::expressions::Column;
-use datafusion::physical_expr::{PhysicalExprRef, PhysicalSortExpr, split_conjunction};
+use datafusion::physical_expr::{PhysicalExprRef, split_conjunction};
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
@@ -18,10 +18,8 @@ use super::compile::Inputs;
 use super::metrics::ScanMetrics;
 use super::reader::Reader;
 use super::runs::RunBatch;
-use super::shift::Shift;
 use super::split::Split;
 use super::stage::{RunStream, Stage};
-use super::ties::SortTies;
 use super::{Ends, Scan, Value};
 use crate::store::integers;
 use crate::views::Type;
@@ -36,9 +34,9 @@ pub(in crate::provider) struct Pipeline {
     pub(super) limit: Option<usize>,
     pub(super) ends: Option<Ends>,
     /// If set, only rows at one of the times that this reads are read.
-    times_of: Option<Arc<Pipeline>>,
-    stages: Vec<Stage>,
-    free_slot: usize,
+    pub(super) times_of: Option<Arc<Pipeline>>,
+    pub(super) stages: Vec<Stage>,
+    pub(super) free_slot: usize,
     pub(super) outputs: Vec<Value>,
     pub(super) schema: SchemaRef,
 }
@@ -111,12 +109,10 @@ impl Pipeline {
 
     /// Whether each row that is read comes out once.
     pub(super) fn keeps_rows(&self) -> bool {
-        self.stages.iter().all(|stage| {
-            matches!(
-                stage,
-                Stage::Compute(_) | Stage::Split(_) | Stage::Shift(_) | Stage::SortTies(_)
-            )
-        })
+        let changes_rows = |stage: &Stage| {
+            matches!(stage, Stage::Filter(_) | Stage::Unnest { .. } | Stage::FirstOfEach { .. })
+        };
+        !self.stages.iter().any(changes_rows)
     }
 
     pub(in crate::provider) fn keeps_order(&self) -> bool {
@@ -125,8 +121,9 @@ impl Pipeline {
 
     /// Whether what comes of a row does not depend on which other rows are read.
     pub(super) fn is_row_by_row(&self) -> bool {
-        let shifts = self.stages.iter().any(|stage| matches!(stage, Stage::Shift(_)));
-        !shifts && self.limit.is_none() && self.ends.is_none()
+        let windows =
+            self.stages.iter().any(|stage| matches!(stage, Stage::Shift(_) | Stage::Running(_)));
+        !windows && self.limit.is_none() && self.ends.is_none()
     }
 
     /// Whether leaving rows unread just leaves the same rows out.
@@ -138,7 +135,7 @@ impl Pipeline {
         self.ends.is_some()
     }
 
-    fn new_slot(&mut self) -> usize {
+    pub(super) fn new_slot(&mut self) -> usize {
         self.free_slot += 1;
         self.free_slot - 1
     }
@@ -226,47 +223,6 @@ impl Pipeline {
         Some(Self { schema, ..self })
     }
 
-    /// Puts each series in `order`, which begins with the time, or in the reverse of it.
-    pub(in crate::provider) fn sort_ties(mut self, order: &[PhysicalSortExpr]) -> Result<Self> {
-        if let [time, others @ ..] = order
-            && !others.is_empty()
-        {
-            let key = |key: &PhysicalSortExpr| {
-                let options = if time.options.descending { !key.options } else { key.options };
-                self.inputs().compile(&key.expr).map(|value| (value, options))
-            };
-            let keys = others.iter().map(key).try_collect()?;
-            let (time, series) = (self.scan.view.layout().time, self.scan.series_slot());
-            self.stages.push(Stage::SortTies(SortTies { keys, time, series }));
-        }
-        Ok(self)
-    }
-
-    /// Adds an output for each expression: its value some rows later in the series, or a default.
-    pub(in crate::provider) fn shift(
-        mut self,
-        shifts: Vec<(PhysicalExprRef, isize, ScalarValue)>,
-        schema: SchemaRef,
-    ) -> Result<Self> {
-        for (expr, offset, default) in shifts {
-            let (value, slot) = (self.inputs().compile(&expr)?, self.new_slot());
-            let series = self.scan.series_slot();
-            let shift = Shift { value, offset, default, series, slot };
-            self.outputs.push(if shift.is_per_run() {
-                Value::Setting(slot)
-            } else {
-                Value::Step(slot)
-            });
-            self.stages.push(Stage::Shift(shift));
-        }
-        Ok(Self { schema, partitions: self.scan.partitions(true), ..self })
-    }
-
-    /// Whether each partition could give every row of its series, in order.
-    pub(in crate::provider) fn can_shift(&self) -> bool {
-        self.keeps_order() && self.limit.is_none() && self.ends.is_none()
-    }
-
     /// Reads only some rows at one end, if that leaves just the same rows out.
     pub(in crate::provider) fn narrowed(&self, ends: Ends) -> Option<Self> {
         let possible = self.can_cut() && self.is_row_by_row() && self.times_of.is_none();
@@ -275,30 +231,6 @@ impl Pipeline {
             narrowed.partitions = self.scan.one_partition();
         }
         Some(Self { ends: Some(ends), reversed: ends.newest, ..narrowed })
-    }
-
-    /// Reads only each series' newest rows, if a filter passes none but those that no row follows.
-    pub(in crate::provider) fn narrowed_to_last(&self) -> Option<Self> {
-        let time = self.scan.view.layout().time;
-        let (mut next_times, mut has_all_rows) = (Vec::new(), true);
-        for stage in self.stages.iter().take_while(|_| self.can_shift()) {
-            match stage {
-                Stage::Shift(shift) if shift.offset > 0 => {
-                    let is_next_time = shift.value.as_slot() == Some(time) && shift.offset == 1;
-                    next_times.extend((is_next_time && has_all_rows).then_some(shift.slot));
-                }
-                Stage::Filter(test)
-                    if next_times.iter().any(|&slot| test.is_null_test_of(slot)) =>
-                {
-                    let ends = Some(Ends { newest: true, count: 1, of_each_series: true });
-                    return Some(Self { ends, reversed: true, ..self.clone() });
-                }
-                Stage::Filter(_) => has_all_rows = false,
-                Stage::Compute(_) | Stage::Split(_) | Stage::SortTies(_) => {}
-                Stage::Shift(_) | Stage::Unnest { .. } | Stage::FirstOfEach { .. } => break,
-            }
-        }
-        None
     }
 
     /// Reads only rows at the times that `other` reads, if that leaves just the same rows out.

@@ -13,6 +13,7 @@ use futures::stream::{self, BoxStream};
 use futures::{Stream, StreamExt, TryStreamExt};
 
 use super::Value;
+use super::running::Running;
 use super::runs::RunBatch;
 use super::shift::Shift;
 use super::split::Split;
@@ -35,6 +36,7 @@ pub(super) enum Stage {
     FirstOfEach {
         series: usize,
     },
+    Running(Running),
     Shift(Shift),
     SortTies(SortTies),
     Split(Split),
@@ -56,6 +58,11 @@ impl Stage {
             Self::Split(split) => ([split.time].into(), vec![split.slot]),
             Self::Filter(condition) => (Value::slots([condition]), Vec::new()),
             Self::Unnest { array, element, .. } => ([*array].into(), vec![*element]),
+            Self::Running(running) => {
+                let mut read = Value::slots([&running.value]);
+                read.extend(running.peers.into_iter().chain([running.series]));
+                (read, vec![running.slot])
+            }
             Self::Shift(shift) => {
                 (&Value::slots([&shift.value]) | &[shift.series].into(), vec![shift.slot])
             }
@@ -88,6 +95,7 @@ impl Stage {
                 let mut last = None;
                 without_empty(input.map(move |batch| first_of_each(batch?, series, &mut last)))
             }
+            Self::Running(running) => running.apply(input),
             Self::Shift(shift) => shift.apply(input),
             Self::SortTies(ties) => input.map(move |batch| ties.apply(batch?)).boxed(),
             Self::Split(split) => input.map(move |batch| split.apply(batch?, &wanted)).boxed(),
@@ -104,6 +112,7 @@ impl fmt::Display for Stage {
             Self::SortTies(_) => f.write_str("sort ties"),
             Self::Filter(_) => f.write_str("filter"),
             Self::Unnest { .. } => f.write_str("unnest"),
+            Self::Running(_) => f.write_str("running"),
             Self::Shift(shift) => write!(f, "shift({})", shift.offset),
         }
     }
