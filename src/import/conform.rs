@@ -40,6 +40,8 @@ pub(super) struct Conformed {
     pub settings: Vec<ArrayRef>,
     /// For each row.
     pub steps: Vec<ArrayRef>,
+    /// The columns with values that the view lacks.
+    pub unknown: Vec<String>,
 }
 
 pub(super) fn conform(batch: RawBatch, defaults: &Defaults) -> Parsed<Conformed> {
@@ -52,9 +54,11 @@ pub(super) fn conform(batch: RawBatch, defaults: &Defaults) -> Parsed<Conformed>
 
     let steps = layout.steps().map(|leaf| raw.convert(leaf)).collect::<Parsed<Vec<_>>>()?;
     let repeats = raw.repeats(&steps)?;
+    let unknown = raw.unknown.iter().filter(|own| own.cells.array().null_count() < raw.rows);
+    let unknown = unknown.map(|column| column.name.clone()).collect();
     let settings = raw.take(&repeats.first_rows, &steps).and_then(|own| own.finish(defaults));
     let settings = settings.map_err(|error| repeats.blame(error))?;
-    Ok(Conformed { view, repeats, settings, steps })
+    Ok(Conformed { view, repeats, settings, steps, unknown })
 }
 
 /// A file's columns, matched to leaves and not yet converted.

@@ -29,11 +29,13 @@ mod source;
 mod spread;
 mod wrapped;
 
+use std::collections::BTreeSet;
 use std::io::{Cursor, Read};
 use std::num::NonZero;
 use std::path::Path;
 use std::sync::Arc;
 
+use chrono::{DateTime, Utc};
 use datafusion::arrow::array::RecordBatch;
 use futures::TryStreamExt;
 use serde::Serialize;
@@ -48,9 +50,6 @@ pub(crate) use self::{rest::RestSchema, scalar::timestamp};
 use crate::error::{Error, InputError, Result};
 use crate::store::{Codec, Imported, Pulled, Staging, Store, Unit, blocking};
 use crate::views::{View, region};
-
-/// How many rows `bq query` prints unless it is told otherwise.
-const BQ_ROW_LIMIT: u64 = 100;
 
 /// Adds rows to a [`Store`] in one commit: all of them, or none.
 ///
@@ -74,6 +73,7 @@ pub struct Import {
     /// One for each view that has rows.
     staged: Vec<Staging>,
     sources: u32,
+    export_time: Option<DateTime<Utc>>,
     /// The REST pages so far, each with its file's name.
     pages: Vec<(String, Page)>,
     warnings: Vec<String>,
@@ -95,6 +95,7 @@ impl Import {
             defaults: Defaults::default(),
             staged: Vec::new(),
             sources: 0,
+            export_time: None,
             pages: Vec::new(),
             warnings: Vec::new(),
             progress: Box::new(drop),
@@ -112,6 +113,12 @@ impl Import {
     pub fn with_whole_views(mut self, are_whole: bool) -> Self {
         self.pulled.is_whole = are_whole;
         self
+    }
+
+    /// Says when the exports added next were taken, and so until when the history is known.
+    /// Otherwise it is when a file was last written, or now. It is never before their newest row.
+    pub fn with_export_time(self, time: DateTime<Utc>) -> Self {
+        Self { export_time: Some(time), ..self }
     }
 
     /// Says which view the rows added next belong to. Otherwise their columns tell.
@@ -222,7 +229,7 @@ impl Import {
         };
         self.sources += 1;
 
-        let mut rows_read = 0;
+        let (mut rows_read, mut newest, mut places) = (0, i64::MIN, BTreeSet::new());
         let stage = async {
             let findings = Arc::clone(&findings);
             let parts = blocking(|| guarded(|| Ok(open(findings)?))).await?;
@@ -233,7 +240,8 @@ impl Import {
                 rows_read += rows;
                 (self.progress)(rows);
                 for batch in batches {
-                    unit = unit.max(batch.unit);
+                    (unit, newest) = (unit.max(batch.unit), newest.max(batch.newest));
+                    places.extend(batch.places());
                     let staging = self.staging(batch.codec);
                     staging.raise_unit(source, unit);
                     staging.add(batch.rows)?;
@@ -247,20 +255,14 @@ impl Import {
         })?;
 
         let findings = std::mem::take(&mut *findings.lock());
+        let now = Utc::now();
+        let taken = self.export_time.or(findings.written).unwrap_or(now);
+        let taken = taken.max(DateTime::from_timestamp_micros(newest).unwrap_or(taken)).min(now);
+        for place in places {
+            self.pulled.exported.entry(place).or_default().insert(taken);
+        }
+        self.warnings.extend(findings.warnings(name, rows_read, unit));
         self.pages.extend(findings.pages.into_iter().map(|page| (name.to_owned(), page)));
-        if findings.other_entries > 0 {
-            self.warnings.push(format!(
-                "{} of the log entries in {name} are neither changes to capacity nor jobs, and are left out",
-                findings.other_entries
-            ));
-        }
-        let is_of_bq = findings.may_be_of_bq && (unit == Unit::Seconds || findings.has_json_rows);
-        if is_of_bq && rows_read == BQ_ROW_LIMIT {
-            self.warnings.push(format!(
-                "{name} has exactly {BQ_ROW_LIMIT} rows, which is where bq stops without a word; \
-                 if bq wrote it, export again with --max_rows=100000000"
-            ));
-        }
         Ok(())
     }
 

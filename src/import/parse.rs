@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
+use datafusion::arrow::compute::max;
 use datafusion::common::runtime::SpawnedTask;
 use futures::{StreamExt, stream};
+use itertools::Itertools;
 
 use super::conform::{Defaults, conform};
 use super::events::{RecentSettings, events};
@@ -11,13 +13,24 @@ use super::findings::SharedFindings;
 use super::raw::{Part, Parts, RawBatch};
 use super::wrapped::inner_rows;
 use crate::error::{Error, InputError, Result};
-use crate::store::{Codec, Rows, Unit, blocking, join};
+use crate::store::{Codec, Rows, Unit, blocking, integers, join};
 
 /// One batch's rows, ready to stage.
 pub(super) struct Batch {
     pub codec: Arc<Codec>,
     pub rows: Rows,
     pub unit: Unit,
+    /// The time of the newest row.
+    pub newest: i64,
+}
+
+impl Batch {
+    /// The view, project and region of its rows. Projects that run jobs are too many to list.
+    pub(super) fn places(&self) -> impl Iterator<Item = [String; 3]> {
+        let series = self.rows.series.iter().filter(|_| self.codec.view.is_of_capacity());
+        let places = series.map(|(series, _)| (&series.project, &series.region)).unique();
+        places.map(|(project, region)| [self.codec.view.name(), project, region].map(str::to_owned))
+    }
 }
 
 /// Each part's batches and count of rows, in order.
@@ -65,7 +78,9 @@ impl Reader {
         let conformed = conform(raw, &self.defaults)?;
         let codec = Codec::of(conformed.view)?;
         let (rows, unit) = events(&codec, &conformed, self.source, &self.recent)?;
-        Ok(Batch { codec, rows, unit })
+        let newest = max(&integers(&conformed.steps[0])?).unwrap_or(i64::MIN);
+        self.findings.lock().note_unknown(conformed.unknown);
+        Ok(Batch { codec, rows, unit, newest })
     }
 }
 

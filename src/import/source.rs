@@ -54,7 +54,10 @@ fn list(folder: &Path, found: &mut Vec<PathBuf>) -> io::Result<()> {
 
 pub(super) fn read_path(path: &Path, findings: SharedFindings) -> Parsed<Parts> {
     let file = File::open(path)?;
-    let seekable = file.metadata()?.is_file().then(|| file.try_clone()).transpose()?;
+    let metadata = file.metadata()?;
+    let seekable = metadata.is_file().then(|| file.try_clone()).transpose()?;
+    findings.lock().written =
+        metadata.modified().ok().filter(|_| metadata.is_file()).map(Into::into);
     read(Box::new(file), seekable, findings)
 }
 

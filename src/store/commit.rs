@@ -4,6 +4,8 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use chrono::{DateTime, Utc};
+
 use super::Store;
 use super::codec::Codec;
 use super::compact::Reach;
@@ -28,6 +30,14 @@ pub struct Imported {
     pub region: String,
     /// What became of the rows.
     pub rows: RowCounts,
+    /// The time of the newest row that was read.
+    pub newest: DateTime<Utc>,
+    /// Until when the history is now taken to be known. Jobs have no such time.
+    pub known_until: Option<DateTime<Utc>>,
+    /// Whether some object has two UPDATEs at one time, whose order finer times would tell.
+    pub has_ties: bool,
+    /// The live objects that a [whole](crate::Import::with_whole_views) export was the first to lack.
+    pub vanished: Vec<String>,
     /// The commit before the import, to [go back to](Store::restore).
     pub earlier_commit: u64,
     /// The earliest time from which retention counts for any of the rows.
@@ -35,6 +45,16 @@ pub struct Imported {
 }
 
 impl Imported {
+    fn note_pulls(&mut self, before: &[Pull], after: &[Pull]) {
+        let [before, after] = [before, after].map(|pulls| {
+            pulls.iter().find(|pull| pull.is_of(self.view, &self.project, &self.region))
+        });
+        let is_new = |name: &&String| before.is_none_or(|own| !own.vanished.contains_key(*name));
+        self.vanished =
+            after.iter().flat_map(|own| own.vanished.keys()).filter(is_new).cloned().collect();
+        self.known_until = after.map(|pull| pull.time);
+    }
+
     /// Whether the region is one that Google documents. It adds more, but a typo is likelier.
     pub fn has_known_region(&self) -> bool {
         crate::views::region::KNOWN.contains(&self.region.as_str())
@@ -42,7 +62,7 @@ impl Imported {
 
     /// Whether BigQuery would have forgotten some of the rows by `now`, so that retention hides
     /// them from the INFORMATION_SCHEMA view.
-    pub fn has_expired_rows(&self, now: chrono::DateTime<chrono::Utc>) -> bool {
+    pub fn has_expired_rows(&self, now: DateTime<Utc>) -> bool {
         let cutoff = self.view.retention_cutoff(now.timestamp_micros());
         !self.view.variants.is_empty() && self.earliest_clock.is_some_and(|start| start < cutoff)
     }
@@ -74,10 +94,12 @@ impl Store {
                 }
                 pulled.record(&snapshot, &views).await
             };
-            change.pulls = Some(match merged.await {
+            let pulls = match merged.await {
                 Ok(pulls) => pulls,
                 Err(error) => return Err(self.abandon(&change, error).await),
-            });
+            };
+            imported.iter_mut().for_each(|scope| scope.note_pulls(snapshot.pulls(), &pulls));
+            change.pulls = Some(pulls);
             let mut total = RowCounts::default();
             imported.iter().for_each(|scope| total += scope.rows);
             let by = if pulled.synced.is_empty() { "import" } else { "sync" };

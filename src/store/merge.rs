@@ -7,6 +7,7 @@
 use std::collections::{BTreeMap, HashSet, VecDeque};
 
 use datafusion::common::HashMap;
+use itertools::Itertools;
 
 use super::codec::{Action, Codec};
 use super::event::{Event, Unit};
@@ -40,6 +41,8 @@ pub(super) struct Merger<'a> {
     /// Whether the object exists after the rows so far.
     pub alive: bool,
     pub counts: RowCounts,
+    /// Whether incoming rows have left UPDATEs that only finer times could put in order.
+    pub has_ties: bool,
 }
 
 enum Rule {
@@ -66,7 +69,7 @@ impl<'a> Merger<'a> {
             }),
         };
         let counts = RowCounts::default();
-        Ok(Self { codec, rule, alive: false, counts })
+        Ok(Self { codec, rule, alive: false, counts, has_ties: false })
     }
 
     /// The rows that result, and whether they differ from `stored`. Both inputs are sorted by time.
@@ -151,6 +154,11 @@ impl<'a> Merger<'a> {
             updated: (written - new) as u64,
             known: (read - written) as u64,
         };
+        if read > 0 && matches!(self.rule, Rule::Changes { .. }) {
+            let updates = rows.iter().filter(|row| row.settings.action == Action::Other);
+            let is_tie = |(a, b): (&Event, &Event)| a.time == b.time && a.unit < Unit::Microseconds;
+            self.has_ties |= updates.tuple_windows().any(is_tie);
+        }
         Ok(order_ties(rows, self.alive))
     }
 

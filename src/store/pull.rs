@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use chrono::{DateTime, Utc};
-use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::manifest::ScopeEntry;
@@ -18,6 +17,9 @@ pub(crate) struct Pull {
     pub project: String,
     pub region: String,
     pub time: DateTime<Utc>,
+    /// When the first was, if that is another.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    first: Option<DateTime<Utc>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub position: Option<Position>,
     /// The live objects that a whole pull lacked, each with when one first did.
@@ -31,12 +33,29 @@ pub(crate) struct Pull {
 impl Pull {
     /// Whether BigQuery may have forgotten, by `now`, rows that came after this pull.
     pub(crate) fn is_overdue(&self, view: &View, now: DateTime<Utc>) -> bool {
-        self.time.timestamp_micros() < view.retention_cutoff(now.timestamp_micros())
+        is_lapse(view, [self.time, now])
+    }
+
+    /// Takes in a pull at `time`. An old export may fill a lapse, or open one before the first pull.
+    fn add(&mut self, view: &View, time: DateTime<Utc>) {
+        let first = self.first.unwrap_or(self.time);
+        let cut = self.lapses.iter().flat_map(|&[start, end]| {
+            let middle = time.clamp(start, end.max(start));
+            [[start, middle], [middle, end]]
+        });
+        let stretches = [[time, first]].into_iter().chain(cut).chain([[self.time, time]]);
+        self.lapses = stretches.filter(|&ends| is_lapse(view, ends)).collect();
+        self.time = self.time.max(time);
+        self.first = Some(first.min(time)).filter(|&first| first < self.time);
     }
 
     pub(crate) fn is_of(&self, view: &View, project: &str, region: &str) -> bool {
         (&*self.view, &*self.project, &*self.region) == (view.name(), project, region)
     }
+}
+
+fn is_lapse(view: &View, [start, end]: [DateTime<Utc>; 2]) -> bool {
+    start.timestamp_micros() < view.retention_cutoff(end.timestamp_micros())
 }
 
 /// Where the next sync begins, in seconds since the epoch.
@@ -56,6 +75,8 @@ pub(crate) struct Pulled {
     /// Whether the files have all that their views showed.
     pub is_whole: bool,
     pub synced: Vec<Synced>,
+    /// By view, project and region: when each export that has rows there was taken.
+    pub exported: BTreeMap<[String; 3], BTreeSet<DateTime<Utc>>>,
 }
 
 /// One query of a sync.
@@ -82,18 +103,18 @@ impl Pulled {
             if pull.position == *from {
                 pull.position = Some(*to);
             }
-            note_vanished(pull, view, *is_whole, base, staged).await?;
+            if *is_whole {
+                note_vanished(pull, view, to.time, base, staged).await?;
+            }
         }
-        // Projects that run jobs are too many to list.
-        let imported =
-            staged.iter().filter(|own| self.synced.is_empty() && own.codec.view.is_of_capacity());
-        let places = imported.flat_map(|own| {
-            own.series().map(|(series, _)| (own.codec.view, &series.project, &series.region))
-        });
-        let (places, now) = (Vec::from_iter(places.dedup()), Utc::now());
-        for (view, project, region) in places {
-            let pull = entry(&mut pulls, view, [view.name(), project, region], now);
-            note_vanished(pull, view, self.is_whole, base, staged).await?;
+        for (key, times) in self.exported.iter().filter(|_| self.synced.is_empty()) {
+            let view = View::named(&key[0])?;
+            for (place, &time) in times.iter().enumerate() {
+                let pull = entry(&mut pulls, view, key.each_ref().map(String::as_str), time);
+                if self.is_whole && place + 1 == times.len() {
+                    note_vanished(pull, view, time, base, staged).await?;
+                }
+            }
         }
         Ok(pulls)
     }
@@ -113,28 +134,26 @@ fn entry<'a>(
             project,
             region,
             time,
+            first: None,
             position: None,
             vanished: BTreeMap::new(),
             lapses: Vec::new(),
         });
         pulls.len() - 1
     });
-    let pull = &mut pulls[place];
-    if pull.is_overdue(view, time) {
-        pull.lapses.push([pull.time, time]);
-    }
-    pull.time = pull.time.max(time);
-    pull
+    pulls[place].add(view, time);
+    &mut pulls[place]
 }
 
+/// Notes the objects that lived at `time`, and that a whole pull of then lacks.
 async fn note_vanished(
     pull: &mut Pull,
     view: &'static View,
-    is_whole: bool,
+    time: DateTime<Utc>,
     base: &Snapshot,
     staged: &[Staging],
 ) -> Result<()> {
-    if !is_whole || !matches!(view.kind, Kind::Changes { .. }) {
+    if !matches!(view.kind, Kind::Changes { .. }) {
         return Ok(());
     }
     let is_own = |project: &str, region: &str| (project, region) == (&pull.project, &pull.region);
@@ -145,11 +164,16 @@ async fn note_vanished(
     let pulled = BTreeSet::from_iter(series.map(|series| &series.name));
     blocks.retain(|block| is_own(&block.series.project, &block.series.region));
     blocks.sort_by_key(|block| block.first_time);
-    let lives =
-        BTreeMap::from_iter(blocks.iter().map(|block| (&block.series.name, block.ends_alive())));
-    let lacked = lives.into_iter().filter(|(name, is_alive)| *is_alive && !pulled.contains(name));
-    let since =
-        |(name, _): (&String, _)| (name.clone(), *pull.vanished.get(name).unwrap_or(&pull.time));
-    pull.vanished = lacked.map(since).collect();
+    let last_blocks = BTreeMap::from_iter(blocks.iter().map(|block| (&block.series.name, block)));
+    let alive = last_blocks.into_iter().filter(|(_, block)| block.ends_alive());
+    let vanished = alive.filter_map(|(name, block)| {
+        let known = pull.vanished.get(name).copied();
+        let since = match pulled.contains(name) || block.last_time > time.timestamp_micros() {
+            true => known.filter(|&known| known > time)?,
+            false => known.map_or(time, |known| known.min(time)),
+        };
+        Some((name.clone(), since))
+    });
+    pull.vanished = vanished.collect();
     Ok(())
 }

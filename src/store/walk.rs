@@ -1,10 +1,12 @@
 //! Merges one view's staged rows with the stored blocks that they touch, a series at a time.
 
-use super::commit::{Change, Imported};
 use std::collections::{BTreeMap, HashMap};
+
+use chrono::DateTime;
 
 use super::Store;
 use super::codec::{Action, Codec};
+use super::commit::{Change, Imported};
 use super::event::{Event, Series, Unit};
 use super::manifest::ScopeEntry;
 use super::merge::Merger;
@@ -33,11 +35,15 @@ impl Store {
                 merger: Merger::try_new(codec)?,
                 writer: &mut writer,
                 earliest_clock: None,
+                newest: 0,
             };
             walk.run(snapshot, stored.remove(series).unwrap_or_default(), change).await?;
+            let newest = DateTime::from_timestamp_micros(walk.newest).unwrap_or_default();
             match imported.last_mut() {
                 Some(last) if last.project == series.project && last.region == series.region => {
                     last.rows += walk.merger.counts;
+                    last.newest = last.newest.max(newest);
+                    last.has_ties |= walk.merger.has_ties;
                     last.earliest_clock = earliest(last.earliest_clock, walk.earliest_clock);
                 }
                 _ => imported.push(Imported {
@@ -45,6 +51,10 @@ impl Store {
                     project: series.project.clone(),
                     region: series.region.clone(),
                     rows: walk.merger.counts,
+                    newest,
+                    known_until: None,
+                    has_ties: walk.merger.has_ties,
+                    vanished: Vec::new(),
                     earlier_commit: snapshot.manifest.number,
                     earliest_clock: walk.earliest_clock,
                 }),
@@ -99,6 +109,8 @@ struct Walk<'a> {
     merger: Merger<'a>,
     writer: &'a mut Writer,
     earliest_clock: Option<i64>,
+    /// The time of the last staged row so far.
+    newest: i64,
 }
 
 impl Walk<'_> {
@@ -183,6 +195,7 @@ impl Walk<'_> {
     }
 
     fn merge(&mut self, stored: &[Event], events: Vec<Event>) -> Result<(Vec<Event>, bool)> {
+        self.newest = events.last().map_or(self.newest, |event| event.time);
         let (merged, differs) = self.merger.merge(stored, events)?;
         let expiring = match self.codec.view.kind {
             Kind::Changes { .. } => {

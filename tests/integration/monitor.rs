@@ -1,12 +1,13 @@
 //! The analyses in the schema `slotlog`, the audit log, the report and the metrics.
 
+use std::fs::File;
 use std::io::Cursor;
 
 use serde_json::{Value, json};
 use slotlog::{Catalog, Generator, Import, Report, Store};
 
 use crate::support::{
-    archive, assert_contains, change, failover, googlesql, import, store_of, with,
+    archive, assert_contains, change, failover, googlesql, import, store_of, time, with,
 };
 
 fn at(minute: u32) -> String {
@@ -77,6 +78,39 @@ async fn failovers_go_both_ways_and_have_an_outcome() {
         rows(&store, "SELECT g.time, kind FROM slotlog.history_gaps g ORDER BY 1").await,
         ["20|contradictory failover", "30|missing failover"]
     );
+}
+
+#[tokio::test]
+async fn the_history_is_known_until_an_export_was_taken() {
+    let (folder, store) = (tempfile::tempdir().unwrap(), Store::in_memory());
+    let day = |day: &str| time(&format!("2025-{day}T00:00:00Z"));
+    let add = async |written: &str, is_whole: bool, created: &[(&str, &str)]| {
+        let rows = created.iter().map(|(name, on)| change(name, "CREATE", &day(on).to_rfc3339()));
+        let path = folder.path().join(written);
+        std::fs::write(&path, Value::from_iter(rows).to_string()).unwrap();
+        File::options().write(true).open(&path).unwrap().set_modified(day(written).into()).unwrap();
+        let import = Import::new(&store).with_region("us").unwrap().with_whole_views(is_whole);
+        import.add_path(path).await.unwrap().commit().await.unwrap().remove(0)
+    };
+    let gaps = async || {
+        let sql = "SELECT FORMAT_TIMESTAMP('%m-%d', time), kind, object FROM slotlog.history_gaps ORDER BY 1, 2";
+        googlesql(&Catalog::new(&store), sql).await
+    };
+    let (kept, old, late) = (("kept", "01-01"), ("old", "01-01"), ("late", "05-20"));
+
+    assert_eq!(add("06-01", false, &[kept, late]).await.known_until, Some(day("06-01")));
+    assert_eq!(add("03-01", false, &[kept, old]).await.known_until, Some(day("06-01")));
+    assert_eq!(gaps().await, ["06-01|lapse|NULL"]);
+
+    // An export from between the two shortens the lapse, and says nothing of what came after it.
+    assert_eq!(add("04-01", true, &[kept]).await.vanished, ["old"]);
+    assert_eq!(gaps().await, ["04-01|vanished|old", "06-01|lapse|NULL"]);
+    assert!(add("05-01", true, &[kept]).await.vanished.is_empty());
+    assert!(add("03-02", true, &[kept, old]).await.vanished.is_empty());
+    assert_eq!(gaps().await, ["04-01|vanished|old"]);
+
+    // A file's date may have been lost.
+    assert_eq!(add("01-01", false, &[("new", "06-09")]).await.known_until, Some(day("06-09")));
 }
 
 #[tokio::test]

@@ -4,12 +4,16 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use chrono::{TimeDelta, Utc};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use slotlog::views::View;
+use slotlog::views::{RESERVATION_CHANGES, View};
 use slotlog::{Import, Imported, RowCounts, Store};
 
 use crate::args::{Options, wrong_call};
 use crate::say;
+
+/// A history with no change for this long is more often an old export than a quiet one.
+const LONG_SILENCE: TimeDelta = TimeDelta::days(30);
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
@@ -35,15 +39,52 @@ pub(crate) struct Origin {
 }
 
 pub(crate) async fn run(options: &Options, args: &Args) -> anyhow::Result<()> {
-    let import = Import::new(&options.store_to_write()?).with_whole_views(args.whole);
+    let mut import = Import::new(&options.store_to_write()?).with_whole_views(args.whole);
+    if let Some(time) = options.as_of {
+        import = import.with_export_time(time);
+    }
     let imported = add(import, options, &args.origin, &args.paths).await?;
     report(options, &imported);
-    match imported.iter().find(|scope| scope.rows.new + scope.rows.updated > 0) {
+    let doubts = doubts(options, &imported);
+    doubts.iter().for_each(|doubt| say(format!("note: {doubt}")));
+    let has_effect = |scope: &Imported| {
+        scope.rows.new + scope.rows.updated > 0 || !scope.vanished.is_empty() || !doubts.is_empty()
+    };
+    match imported.iter().find(|scope| has_effect(scope)) {
         Some(scope) => say(format!("To take this back: slotlog restore {}", scope.earlier_commit)),
         None if imported.is_empty() => say("The export has no rows."),
         None => {}
     }
     Ok(())
+}
+
+/// What in the rows could make a bill wrong, while there is still time to export again.
+fn doubts(options: &Options, imported: &[Imported]) -> Vec<String> {
+    let mut doubts = Vec::new();
+    if let Some(scope) = imported.iter().find(|scope| scope.has_ties) {
+        doubts.push(format!(
+            "{} has UPDATEs at one time, whose order is unknown; to keep microseconds, export SELECT TO_JSON_STRING(t) FROM ... AS t",
+            scope.view.name()
+        ));
+    }
+    let tomorrow = Utc::now() + TimeDelta::days(1);
+    if let Some(scope) = imported.iter().find(|scope| scope.newest > tomorrow) {
+        let (view, day) = (scope.view.name(), scope.newest.date_naive());
+        doubts.push(format!("{view} has a row of {day}, which is in the future"));
+    }
+    let changes = imported.iter().filter(|scope| *scope.view == RESERVATION_CHANGES);
+    if let Some(Imported { newest, known_until: Some(end), rows, .. }) =
+        changes.max_by_key(|scope| scope.newest).filter(|_| options.as_of.is_none())
+        && rows.new > 0
+        && *end - *newest > LONG_SILENCE
+    {
+        doubts.push(format!(
+            "the newest change is of {}, and bills will count its slots until {}; if the export is older than that, take it back and give its time with --as-of",
+            newest.date_naive(),
+            end.date_naive()
+        ));
+    }
+    doubts
 }
 
 /// A store in memory with the rows of some exports.
@@ -126,6 +167,15 @@ pub(crate) fn report_counts(imported: &[Imported]) {
             ));
         }
     }
+    for Imported { view, project, region, vanished, .. } in imported {
+        if !vanished.is_empty() {
+            say(format!(
+                "note: {} in project {project}, region {region} no longer has these, which now count as deleted: {}",
+                view.name(),
+                vanished.join(", ")
+            ));
+        }
+    }
     if let Some(unknown) = imported.iter().find(|scope| !scope.has_known_region()) {
         say(format!(
             "note: {} is not a region that slotlog knows of; check its spelling",
@@ -136,7 +186,7 @@ pub(crate) fn report_counts(imported: &[Imported]) {
 
 pub(crate) fn report(options: &Options, imported: &[Imported]) {
     report_counts(imported);
-    let now = options.as_of.unwrap_or_else(chrono::Utc::now);
+    let now = options.as_of.unwrap_or_else(Utc::now);
     for view in slotlog::views::ALL {
         if imported.iter().any(|scope| scope.view == *view && scope.has_expired_rows(now)) {
             say(format!("note: {}", view.retention_note()));

@@ -53,7 +53,9 @@ pub(super) fn row(entry: &Entry) -> Option<Value> {
     let outcome =
         match payload.value(&["status.code"]).map(|code| code.to_string().replace('"', "")) {
             None => GRPC_CODES[0].to_owned(),
+            // pandas writes a column that has gaps as floats.
             Some(code) => code
+                .trim_end_matches(".0")
                 .parse()
                 .ok()
                 .and_then(|own: usize| GRPC_CODES.get(own))
