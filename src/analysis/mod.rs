@@ -8,6 +8,7 @@ mod query;
 mod reference;
 mod report;
 mod slot_use;
+mod span;
 mod table;
 mod tables;
 mod timeline;

@@ -81,8 +81,11 @@ impl Queries {
         self.0.catalog.now(&self.0.statement)
     }
 
+    /// `@location` is the only region that is covered, or NULL.
     pub(super) async fn plan(&self, sql: &str, parameters: &[(&str, i64)]) -> Result<DataFrame> {
         let mut definitions = Definitions::default();
+        let location = ScalarValue::Utf8View(self.0.catalog.location.clone());
+        definitions.set_parameter("location", location)?;
         for &(name, value) in parameters {
             definitions.set_parameter(name, value.into())?;
         }

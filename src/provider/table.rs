@@ -13,7 +13,7 @@ use datafusion::physical_plan::ExecutionPlan;
 
 use super::access::Need;
 use super::scan::{Columns, History, Pipeline, Scan, ScanExec, Visible, is_of_row};
-use super::{Catalog, Retention};
+use super::{Catalog, Retention, Statement};
 use crate::views::{Reach, Served, Variant, View};
 
 /// Which of a view's rows a table has.
@@ -86,6 +86,9 @@ impl ViewTable {
         match &self.scope {
             Scope::Served { variant, project, region } => {
                 catalog.authorize(Need::of(Served::Stored(view, variant)), project.as_deref())?;
+                if let Some(project) = project {
+                    note_if_never_imported(&statement, view, project, region.as_deref());
+                }
                 visible.projects = project.clone().map(|project| BTreeSet::from([project]));
                 visible.region = region.clone();
                 if catalog.retention == Retention::On {
@@ -105,6 +108,23 @@ impl ViewTable {
         }
         let columns = Columns::try_new(session, view, narrowed, catalog.as_of)?;
         Ok((Scan::plan(session, statement, &columns, &visible, &filters).await?, columns))
+    }
+}
+
+/// No rows would otherwise read as "there are none".
+fn note_if_never_imported(statement: &Statement, view: &View, project: &str, region: Option<&str>) {
+    let snapshot = &statement.snapshot;
+    let stored = snapshot.scopes().map(|(of, own)| (of.name(), &own.project, &own.region));
+    let pulled = snapshot.pulls().iter().map(|own| (&*own.view, &own.project, &own.region));
+    let is_it = |(of, own_project, own_region): (&str, &String, &String)| {
+        of == view.name() && own_project == project && region.is_none_or(|own| own == own_region)
+    };
+    if !stored.chain(pulled).any(is_it) {
+        let region = region.map_or(String::new(), |region| format!(", region {region}"));
+        statement.note(format!(
+            "no rows of {} were imported for project {project}{region}",
+            view.name()
+        ));
     }
 }
 

@@ -342,6 +342,10 @@ async fn cost_is_shared_among_the_projects_that_used_the_slots() {
         .await,
         ["x|10.0|10.0|0.6", "y|20.0|20.0|1.2", "z|7.0|7.0|0.42", "(unused)|0.0|63.0|3.78"]
     );
+
+    // Days before the first job are not known to have been idle.
+    let week = "'2025-12-25', '2026-01-01', 'consumer'";
+    assert_eq!(bill(&store, "consumer", week).await, ["x", "y", "z", "(unused or unknown)"]);
 }
 
 #[tokio::test]

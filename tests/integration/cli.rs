@@ -62,6 +62,40 @@ fn the_documented_query_on_changes_runs_on_an_export_with_no_store() {
 }
 
 #[test]
+fn an_import_says_what_could_make_a_bill_wrong() {
+    let folder = Folder::new();
+    let import = |options: &str, rows: &[&str]| {
+        let header = "change_timestamp,reservation_name,action,slot_capacity,baseline";
+        folder.write("x.csv", [&[header], rows].concat().join("\n"));
+        folder.ok(&format!("import x.csv --region us --project p {options}"), &[]).stderr
+    };
+    let created = ["2020-01-01 00:00:00,a,CREATE,1,", "2020-01-01 00:00:00,b,CREATE,1,"];
+    assert_contains(&import("--store old", &created), "the newest change is of 2020-01-01");
+    assert!(!import("--as-of 2020-01-02", &created).contains("note:"));
+    let bill = folder.ok("bill --from 2020-01-01 --to 2020-02-01", &[]);
+    assert_contains(&bill.stderr, "p in us at 2020-01-02 00:00:00 UTC");
+
+    let lacking = import("--whole --as-of 2020-01-03", &created[..1]);
+    assert_contains(&lacking, "now count as deleted: b\nTo take this back");
+    let tied = ["2020-01-04 00:00:00,a,UPDATE,2,", "2020-01-04 00:00:00,a,UPDATE,3,"];
+    assert_contains(&import("--as-of 2020-01-05", &tied), "has UPDATEs at one time");
+    let odd = import("--store odd", &["2920-01-01 00:00:00,a,CREATE,,5"]);
+    assert_contains(&odd, "kept in `extra`: baseline");
+    assert_contains(&odd, "2920-01-01, which is in the future");
+
+    for (call, note) in [
+        ("--from 2019-01-01 --to 2019-02-01", "the history is from 2020-01-01 until 2020-01-05"),
+        ("--from 2020-01-01 --to 2020-02-01 --location eu", "no reservations or commitments there"),
+    ] {
+        let notes = folder.ok(&format!("bill {call}"), &[]).stderr;
+        assert_contains(&notes, note);
+        assert!(!notes.contains("tied") || !call.contains("eu"), "{notes}");
+    }
+    let none = folder.ok("sql", &["SELECT * FROM `region-us`.INFORMATION_SCHEMA.ASSIGNMENTS"]);
+    assert_contains(&none.stderr, "no rows of ASSIGNMENT_CHANGES were imported for project p");
+}
+
+#[test]
 fn the_archive_in_any_format_imports_again_with_nothing_lost() {
     let folder = Folder::new();
     folder.ok("generate --rows 300 --job-seconds 200", &[]);

@@ -18,6 +18,9 @@ use crate::error::{Error, Result};
 /// The consumer of the slots that no job used. No project's id has a parenthesis.
 const UNUSED: &str = "(unused)";
 
+/// The same, where some of the window's jobs may be missing.
+pub(super) const UNKNOWN: &str = "(unused or unknown)";
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(in crate::analysis) enum Kind {
     Committed,
@@ -87,6 +90,7 @@ pub(super) fn by_consumer(
     lines: &[Line],
     uses: &[SlotUse],
     reservations: &HashMap<String, Place>,
+    has_all_jobs: impl Fn(&Place) -> bool,
 ) -> Vec<Line> {
     let mut used: HashMap<Place, BTreeMap<&str, f64>> = HashMap::new();
     for own in uses {
@@ -107,7 +111,8 @@ pub(super) fn by_consumer(
         let held = pool.iter().filter_map(|line| line.slot_seconds).sum::<i128>() as f64;
         let (mut names, mut seconds): (Vec<&str>, Vec<f64>) =
             used.remove(&pool[0].place).into_iter().flatten().unzip();
-        names.push(UNUSED);
+        let rest = if has_all_jobs(&pool[0].place) { UNUSED } else { UNKNOWN };
+        names.push(rest);
         seconds.push((held - seconds.iter().sum::<f64>()).max(0.0));
         let first = shared.len();
         for line in pool {
@@ -117,15 +122,14 @@ pub(super) fn by_consumer(
             };
             for ((name, own), seconds) in names.iter().zip(share(total, &seconds)).zip(&seconds) {
                 let hours =
-                    if *name == UNUSED { 0.0 } else { seconds / 3600.0 * (total as f64 / held) };
+                    if *name == rest { 0.0 } else { seconds / 3600.0 * (total as f64 / held) };
                 let (name, slot_seconds) = (Some(Arc::from(*name)), Some(own));
                 let line =
                     Line { name, slot_seconds, used_slot_hours: Some(hours), ..line.clone() };
                 shared.extend((own != 0 || hours > 0.0).then_some(line));
             }
         }
-        shared[first..]
-            .sort_by_key(|line| (line.name.as_deref() == Some(UNUSED), line.name.clone()));
+        shared[first..].sort_by_key(|line| (line.name.as_deref() == Some(rest), line.name.clone()));
     }
     shared
 }

@@ -2,6 +2,7 @@
 
 mod calendar;
 mod changes;
+mod coverage;
 mod function;
 mod ledger;
 mod lines;
@@ -16,8 +17,9 @@ use chrono::{DateTime, Utc};
 use datafusion::arrow::array::RecordBatch;
 
 pub use self::calendar::parse_billing_time;
+use self::coverage::Coverage;
 pub(crate) use self::function::{BILL_FUNCTION, bill_table};
-use self::ledger::Ledger;
+use self::ledger::{Ledger, Place};
 pub(super) use self::lines::{Kind, Line};
 pub use self::prices::Prices;
 use super::query::Queries;
@@ -146,11 +148,19 @@ impl Bill {
                 lines.iter().map(|line| end_of(&line.place.project, &line.place.region)).max();
             let used = window.start..end.map_or(window.start, |end| end * 1000);
             let uses = slot_use(queries, &used, used.end - used.start).await?;
-            if uses.is_empty() {
-                statement
-                    .note("no jobs in the window were imported, so all the slots show as unused");
+            let coverage = Coverage::of(&statement.snapshot);
+            let shortfall = |Place { project, region, .. }: &Place| {
+                coverage.shortfall(region, window.start..end_of(project, region) * 1000)
+            };
+            if let Some(note) = notes::of_jobs(lines.iter().filter_map(|own| shortfall(&own.place)))
+            {
+                statement.note(note);
             }
-            lines = lines::by_consumer(&lines, &uses, &ledger.reservations);
+            let has_all_jobs = |place: &Place| shortfall(place).is_none();
+            lines = lines::by_consumer(&lines, &uses, &ledger.reservations, has_all_jobs);
+        }
+        if lines.is_empty() {
+            statement.note(notes::of_no_lines(queries, &self.window).await?);
         }
         lines::price(&mut lines, &self.prices);
         notes::of_lines(&lines, queries, cut)

@@ -3,17 +3,19 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
+use chrono::DateTime;
 use itertools::Itertools;
 use serde::Deserialize;
 
-use super::lines::{Kind, Line};
+use super::lines::{Kind, Line, UNKNOWN};
 use crate::analysis::query::Queries;
+use crate::analysis::span::Span;
 use crate::error::{Error, Result};
 use crate::views::CAPACITY_COMMITMENT_CHANGES;
 
 /// "a, b and 3 more".
 fn some_of(all: impl IntoIterator<Item = String>) -> Option<String> {
-    const MOST: usize = 4;
+    const MOST: usize = 12;
     let all = BTreeSet::from_iter(all);
     let rest = all
         .len()
@@ -67,6 +69,18 @@ pub(super) fn of_lines(
     notes.into_iter().filter_map(|(what, places)| Some(format!("{what}: {}", places?))).collect()
 }
 
+pub(super) fn of_jobs(shortfalls: impl Iterator<Item = String>) -> Option<String> {
+    let regions = some_of(shortfalls)?;
+    Some(format!("the imported jobs do not cover the window, so the rest is {UNKNOWN}: {regions}"))
+}
+
+pub(super) async fn of_no_lines(queries: &Queries, window: &Range<i64>) -> Result<String> {
+    let [start, end] = [window.start, window.end]
+        .map(|time| DateTime::from_timestamp_micros(time).unwrap_or_default().format("%F %T UTC"));
+    let note = format!("no slots were held from {start} until {end}");
+    Ok(format!("{note}; {}", Span::of(queries).await?))
+}
+
 /// A gap shows when it ends, so one that shows after the window may lie within it.
 pub(super) async fn of_gaps(queries: &Queries, window: &Range<i64>) -> Result<Option<String>> {
     #[derive(Deserialize)]
@@ -76,7 +90,8 @@ pub(super) async fn of_gaps(queries: &Queries, window: &Range<i64>) -> Result<Op
     }
     let sql = "SELECT kind, COUNT(*) AS count FROM slotlog.history_gaps \
         WHERE view_name IN ('RESERVATION_CHANGES', 'CAPACITY_COMMITMENT_CHANGES') AND time >= TIMESTAMP_MICROS(@start) \
-          AND (time < TIMESTAMP_MICROS(@end) OR kind NOT IN ('tied UPDATEs', 'call without change')) GROUP BY kind";
+          AND (time < TIMESTAMP_MICROS(@end) OR kind NOT IN ('tied UPDATEs', 'call without change')) \
+          AND IFNULL(region = @location, TRUE) GROUP BY kind";
     match queries.rows::<Gaps>(sql, &[("start", window.start), ("end", window.end)]).await {
         Ok(gaps) => {
             let gaps = some_of(gaps.iter().map(|own| format!("{} ({})", own.kind, own.count)));

@@ -117,9 +117,12 @@ pub(super) async fn events(
             .iter()
             .map(|(title, sql)| format!("LEFT(CAST({sql} AS STRING), 200) AS `{title}`")),
     );
+    // A failover shows in the region that it went to.
+    let region = if table == "failovers" { "to_region" } else { "region" };
     let sql = format!(
         "SELECT FORMAT_TIMESTAMP('%F %T', {time}) AS `{}`, {}, COUNT(*) OVER () AS count FROM slotlog.{table} \
-         WHERE UNIX_MICROS({time}) BETWEEN @start AND @end - 1 ORDER BY {time} DESC, 2, 3, 4, 5 LIMIT {MOST}",
+         WHERE UNIX_MICROS({time}) BETWEEN @start AND @end - 1 AND IFNULL({region} = @location, TRUE) \
+         ORDER BY {time} DESC, 2, 3, 4, 5 LIMIT {MOST}",
         columns[0].0,
         itertools::join(others, ", "),
     );

@@ -5,10 +5,10 @@ mod facts;
 mod page;
 
 use chrono::{DateTime, Utc};
-use serde::Deserialize;
 
 use self::page::Page;
 use super::query::Queries;
+use super::span::Span;
 use super::{Bill, Grouping, Prices};
 use crate::error::{Error, Result};
 use crate::provider::Catalog;
@@ -63,22 +63,12 @@ impl Report {
     }
 
     async fn window(&self, queries: &Queries) -> Result<(DateTime<Utc>, DateTime<Utc>)> {
-        #[derive(Deserialize)]
-        struct Bounds {
-            first: Option<DateTime<Utc>>,
-            last: Option<DateTime<Utc>>,
-        }
-        let sql = "SELECT MIN(time) AS first, (SELECT LEAST(MAX(time), CURRENT_TIMESTAMP()) FROM slotlog.pulls) AS last \
-            FROM (SELECT MIN(change_timestamp) AS time FROM slotlog.reservation_changes \
-                  UNION ALL SELECT MIN(change_timestamp) FROM slotlog.capacity_commitment_changes \
-                  UNION ALL SELECT MIN(start_time) FROM slotlog.failover_history)";
-        let bounds = queries.rows::<Bounds>(sql, &[]).await?.pop();
-        let known = bounds.and_then(|own| own.first.zip(own.last));
-        let window = known.map(|(first, last)| {
+        let known = Span::of(queries).await?;
+        let window = known.0.map(|(first, last)| {
             (self.from.unwrap_or(first).max(first), self.to.unwrap_or(last).min(last))
         });
-        window
-            .filter(|(from, to)| from < to)
-            .ok_or_else(|| Error::NotFound("Any history in the window of the report".to_owned()))
+        window.filter(|(from, to)| from < to).ok_or_else(|| {
+            Error::NotFound(format!("Any history in the window of the report; {known}"))
+        })
     }
 }

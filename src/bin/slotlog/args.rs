@@ -32,6 +32,8 @@ pub(crate) enum Command {
     /// It is kept only if --store is given.
     Demo,
     /// Add exports to the store, all of them or none
+    ///
+    /// The history is then known until a file was last written, or until --as-of.
     Import(import::Args),
     /// Pull new rows of --project from BigQuery
     ///
@@ -99,7 +101,7 @@ pub(crate) struct Options {
     /// Whether to hide what BigQuery would have forgotten [default: on, but off with --data]
     #[arg(long, global = true)]
     pub retention: Option<Switch>,
-    /// Refuse to read any other region, as BigQuery does
+    /// The only region to cover; SQL that names another is refused, as in BigQuery
     #[arg(long, global = true, value_name = "REGION")]
     pub location: Option<String>,
     /// The IAM policy of a project or of `organization`, in JSON; with any, all else is denied

@@ -53,8 +53,10 @@ pub(crate) async fn run(options: &Options) -> anyhow::Result<()> {
     if options.store.is_none() {
         say(format!("  slotlog demo --store {folder}"));
     }
+    let sql = format!("  slotlog sql --store {folder} --project {project}");
+    say(format!("{sql} -f sql/current_state.sql"));
     say(format!(
-        "  slotlog sql --store {folder} 'SELECT * FROM {project}.`region-us`.INFORMATION_SCHEMA.RESERVATION_CHANGES LIMIT 5'"
+        "{sql} 'SELECT * FROM `region-us`.INFORMATION_SCHEMA.RESERVATION_CHANGES LIMIT 5'"
     ));
     Ok(())
 }

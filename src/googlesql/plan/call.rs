@@ -105,7 +105,11 @@ impl Planner<'_> {
             let known = functions::names()
                 .map(|name| -> &str { name })
                 .chain(self.definitions.function_names());
-            refuse!("Function not found, or not supported: {name}{}", suggestion(name, known));
+            let hint = match &*name.to_ascii_uppercase() {
+                "NOW" | "GETDATE" => "; did you mean CURRENT_TIMESTAMP?".to_owned(),
+                _ => suggestion(name, known),
+            };
+            refuse!("Function not found, or not supported: {name}{hint}");
         };
         let (mut args, mut part) = (Vec::new(), None);
         for (index, arg) in written.iter().enumerate() {

@@ -189,6 +189,15 @@ impl<'a> Env<'a> {
             || self.outer.is_some_and(|outer| outer.env.knows(name))
     }
 
+    /// The name of a column that has such a field.
+    fn struct_with(&self, field: &str) -> Option<&str> {
+        let has_it = |column: &&Named| {
+            let mut fields = column.value.kind.fields().into_iter().flatten();
+            fields.any(|own| own.name.as_ref().is_some_and(|own| own.eq_ignore_ascii_case(field)))
+        };
+        self.scope.columns.iter().find(has_it)?.name.as_deref()
+    }
+
     fn names(&self) -> Vec<&str> {
         let own = self
             .aliases
@@ -210,7 +219,11 @@ impl Planner<'_> {
                 Some(found) => found,
                 None => self.definitions.variable(name).map(|value| (value, 1)).ok_or_else(|| {
                     let known = env.names().into_iter().chain(self.definitions.variable_names());
-                    Mistake::new(format!("Unrecognized name: {name}{}", suggestion(name, known)))
+                    let hint = match env.struct_with(name) {
+                        Some(column) => format!("; did you mean {column}.{name}?"),
+                        None => suggestion(name, known),
+                    };
+                    Mistake::new(format!("Unrecognized name: {name}{hint}"))
                 }),
             },
         };

@@ -44,7 +44,7 @@ pub struct Catalog {
     project: Option<String>,
     /// The only projects that the archive tables have, if not all.
     pub(super) only_projects: Option<BTreeSet<String>>,
-    location: Option<String>,
+    pub(crate) location: Option<String>,
     pub(super) as_of: Option<DateTime<Utc>>,
     pub(crate) retention: Retention,
     caller: Option<String>,
@@ -192,6 +192,9 @@ impl Catalog {
     /// A copy whose archive has only its project, if it has one.
     pub(crate) fn only_its_project(&self, statement: &Statement) -> Result<Self> {
         self.store.require_created(&statement.snapshot)?;
+        if let Some(location) = &self.location {
+            self.resolve_region(&statement.snapshot, location)?;
+        }
         let need = Need::of_archive(&RESERVATION_CHANGES);
         let project =
             self.project.as_ref().map(|_| self.resolve_project(&statement.snapshot, None, need));

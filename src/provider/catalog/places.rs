@@ -1,10 +1,10 @@
 //! The projects and regions that a caller may know of, and what a name for one means.
 
-use super::Catalog;
 use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
+use super::Catalog;
 use crate::error::{Error, Result, suggestion};
 use crate::provider::access::Need;
 use crate::store::Snapshot;
