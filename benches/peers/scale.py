@@ -26,10 +26,10 @@ def cost(slotlog, *args):
     """A process's seconds and peak megabytes."""
     # A child of this process would count the memory that this one has.
     with tempfile.NamedTemporaryFile("r") as report:
-        command = ["/usr/bin/time", "-f", "%e %M", "-o", report.name, *slotlog.command, *args]
-        subprocess.run(command, check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-        seconds, kilobytes = map(float, report.read().split())
-    return seconds, kilobytes / 1e3
+        command = ["/usr/bin/time", "-f", "%M", "-o", report.name, *slotlog.command, *args]
+        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        _, milliseconds = timed(lambda: subprocess.run(command, check=True, **quiet))
+        return milliseconds / 1e3, float(report.read()) / 1e3
 
 
 def generate(slotlog, file, rows, *options):

@@ -1,7 +1,8 @@
 -- slotlog.reservation_periods: each state of each reservation, and when it held.
 --
 -- A window over one reservation's rows by time sees tied rows in the order of its lives. A DELETE
--- ends the last period, so it is dropped after LEAD has seen it, not before.
+-- ends the last period, so it is dropped after LEAD has seen it, not before. The table also ends
+-- a period when its reservation vanishes, which slotlog.pulls tells.
 SELECT
   project_id,
   region,

@@ -123,24 +123,32 @@ impl Level {
         slots: fn(Settings) -> Option<i64>,
     ) -> Result<BTreeMap<String, Self>> {
         let mut changes: BTreeMap<String, BTreeMap<i64, Sum>> = BTreeMap::new();
+        let (objects, vanishings) = (history.objects(), history.vanishings());
+        // By object: each time at which its slots change, and what to.
+        let mut steps = vec![Vec::new(); objects.len()];
         for partition in 0..history.partitions() {
-            let (mut batches, mut last) = (history.read(partition), None);
+            let mut batches = history.read(partition);
             while let Some(runs) = batches.try_next().await? {
                 for (settings, rows) in Settings::each(&runs) {
-                    let (object, new) = (settings.object(), slots(settings));
-                    let old = last.replace((object, new)).filter(|(own, _)| *own == object);
-                    let old = old.map_or(Some(0), |(_, slots)| slots);
-                    if old != new {
-                        let region = settings.text("region").unwrap_or_default().to_owned();
-                        let second = runs.steps[0].value(rows.start).div_euclid(SECOND);
-                        changes
-                            .entry(region)
-                            .or_default()
-                            .entry(second)
-                            .or_default()
-                            .swap(old, new);
-                    }
+                    let object = settings.object() as usize;
+                    let (own, new) = (&mut steps[object], slots(settings));
+                    let times = &runs.steps[0].values()[rows];
+                    // A row after its vanishing brings the object back.
+                    let back =
+                        vanishings[object].and_then(|gone| times.iter().find(|&&time| time > gone));
+                    own.extend([times[0]].iter().chain(back).map(|&time| (time, new)));
                 }
+            }
+        }
+        for (([.., region], mut steps), gone) in objects.into_iter().zip(steps).zip(vanishings) {
+            steps.extend(gone.map(|time| (time, Some(0))));
+            steps.sort_by_key(|&(time, _)| time);
+            let (changes, mut old) = (changes.entry(region.to_owned()).or_default(), Some(0));
+            for (time, new) in steps {
+                if old != new {
+                    changes.entry(time.div_euclid(SECOND)).or_default().swap(old, new);
+                }
+                old = new;
             }
         }
         let level = |changes: BTreeMap<i64, Sum>| {
@@ -160,8 +168,9 @@ impl Level {
         settings: &[&str],
         seconds: &std::ops::Range<i64>,
     ) -> Result<History> {
-        let (settings, until) = ([settings, &["region"]].concat(), before(seconds.end * SECOND));
-        table.history(session, &[until], &settings, seconds.start * SECOND).await
+        table
+            .history(session, &[before(seconds.end * SECOND)], settings, seconds.start * SECOND)
+            .await
     }
 
     /// Its value in each of `count` seconds from `first`.

@@ -15,7 +15,7 @@ const METRICS: [(&str, &str); 5] = [
     ("bigquery_slots_autoscaled", "The slots that the autoscaler has added to it."),
     ("bigquery_slots_max_assigned", "The most slots that it can be given."),
     ("bigquery_slots_capacity_committed", "An active commitment's slots."),
-    ("slotlog_data_age_seconds", "The time since a view was last imported or synced."),
+    ("slotlog_data_age_seconds", "The time since a view was last exported or synced."),
 ];
 
 #[derive(Deserialize)]

@@ -64,6 +64,7 @@ impl Catalog {
 }
 
 /// What the paths of one statement's tables mean.
+#[derive(Clone)]
 pub(crate) struct Tables {
     pub catalog: Catalog,
     pub statement: Arc<Statement>,

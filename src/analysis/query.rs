@@ -64,6 +64,11 @@ impl Queries {
         Self(Tables { catalog, statement, state, prices: Prices::default() })
     }
 
+    /// See [`Catalog::since`].
+    pub(super) fn since(&self, time: i64) -> Self {
+        Self(Tables { catalog: self.0.catalog.since(time), ..self.0.clone() })
+    }
+
     pub(super) fn catalog(&self) -> &Catalog {
         &self.0.catalog
     }

@@ -30,7 +30,7 @@ static PERIODS: Table = Table {
         let is_setting = |column: &&Column| !["change_timestamp", PROJECT.name, RESERVATION.name].contains(&column.name);
         own.iter().chain(RESERVATION_CHANGES.columns().iter().filter(is_setting)).copied().collect()
     },
-    rows: Rows::Sql(include_str!("../../sql/views/reservation_periods.sql")),
+    rows: Rows::Periods(include_str!("../../sql/views/reservation_periods.sql")),
 };
 
 #[rustfmt::skip]
@@ -45,7 +45,7 @@ static EDITS: Table = Table {
         column("old_value", STRING, "Its value before; JSON for an array"),
         column("new_value", STRING, "Its value after"),
     ],
-    rows: Rows::Sql(include_str!("../../sql/views/reservation_edits.sql")),
+    rows: Rows::TimedSql(include_str!("../../sql/views/reservation_edits.sql"), "change_timestamp"),
 };
 
 #[rustfmt::skip]
@@ -79,13 +79,13 @@ static GAPS: Table = Table {
         column("kind", STRING, "`no CREATE`, `no DELETE`, `tied UPDATEs`, `vanished`, `lapse`, `contradictory failover`, `missing failover` or `call without change`"),
         column("detail", STRING, "The same in a sentence"),
     ],
-    rows: Rows::Sql(include_str!("../../sql/views/history_gaps.sql")),
+    rows: Rows::TimedSql(include_str!("../../sql/views/history_gaps.sql"), "time"),
 };
 
 #[rustfmt::skip]
 static PULLS: Table = Table {
     name: "pulls",
-    meaning: "The last import or sync of each capacity view, and the last sync of each job view",
+    meaning: "The last export or sync of each capacity view, and the last sync of each job view",
     columns: || vec![
         PROJECT, REGION,
         column("view_name", STRING, "The view"),

@@ -18,7 +18,7 @@ use itertools::Itertools;
 use super::Statement;
 use super::scan::ScanExec;
 use super::table::ViewTable;
-use crate::views::{CurrentView, DDL, Kind, PROJECT, REGION, Served, timestamp};
+use crate::views::{CurrentView, DDL, Kind, Served};
 
 #[derive(Debug)]
 pub(crate) struct CurrentTable {
@@ -35,16 +35,7 @@ impl CurrentTable {
     fn exists(&self, statement: &Statement) -> Expr {
         let (changes, catalog) = (self.view.changes, &self.changes.catalog);
         let text = |text: &str| lit(ScalarValue::Utf8View(Some(text.to_owned())));
-        let pulls = statement.snapshot.pulls().iter().filter(|pull| pull.view == changes.name());
-        let vanished = pulls.flat_map(|pull| {
-            let times = pull.vanished.iter().map(|(name, time)| (name, time.timestamp_micros()));
-            times.filter(|&(_, time)| time <= catalog.now(statement)).map(move |(name, time)| {
-                let is_it = (ident(PROJECT).eq(text(&pull.project)))
-                    .and(ident(REGION).eq(text(&pull.region)))
-                    .and(ident(changes.key).eq(text(name)));
-                !is_it.and(ident(changes.time).lt(lit(timestamp(Some(time)))))
-            })
-        });
+        let vanished = catalog.vanishing(statement, changes, changes.time).map(Expr::is_null);
         let deleted = match self.view.changes.kind {
             Kind::Changes { action } => Some([action, "DELETE"]),
             Kind::Operations { .. } => None,

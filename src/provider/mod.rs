@@ -7,6 +7,7 @@ mod rules;
 mod scan;
 mod statement;
 mod table;
+mod vanishing;
 
 pub use access::{Access, Policy};
 pub use catalog::{Catalog, Retention};

@@ -14,7 +14,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use super::access::Need;
 use super::scan::{Columns, History, Pipeline, Scan, ScanExec, Visible, is_of_row};
 use super::{Catalog, Retention, Statement};
-use crate::views::{Reach, Served, Variant, View};
+use crate::views::{Kind, Reach, Served, Variant, View};
 
 /// Which of a view's rows a table has.
 #[derive(Debug, Clone)]
@@ -107,7 +107,11 @@ impl ViewTable {
             }
         }
         let columns = Columns::try_new(session, view, narrowed, catalog.as_of)?;
-        Ok((Scan::plan(session, statement, &columns, &visible, &filters).await?, columns))
+        let mut scan = Scan::plan(session, statement, &columns, &visible, &filters).await?;
+        if let (Some(time), Kind::Changes { .. }) = (catalog.since, view.kind) {
+            scan.skip_until(time).await?;
+        }
+        Ok((scan, columns))
     }
 }
 

@@ -1,4 +1,4 @@
-//! The record of when each view was last imported or synced.
+//! The record of when each view was last exported or synced.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,7 +10,7 @@ use super::{Snapshot, Staging};
 use crate::error::Result;
 use crate::views::{Kind, View};
 
-/// The last import or sync of one view, in one project and region.
+/// The last export or sync of one view, in one project and region.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Pull {
     pub view: String,

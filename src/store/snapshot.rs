@@ -67,7 +67,16 @@ impl Snapshot {
         self.manifest.segments.iter().zip(&self.segments)
     }
 
-    /// When each view was last imported or synced, in each project and region.
+    /// The name, project and region of each object that a whole pull lacked, and its microsecond.
+    pub(crate) fn vanished(&self, view: &View) -> impl Iterator<Item = ([&str; 3], i64)> {
+        self.pulls().iter().filter(move |pull| pull.view == view.name()).flat_map(|pull| {
+            pull.vanished.iter().map(|(name, time)| {
+                ([&**name, &*pull.project, &*pull.region], time.timestamp_micros())
+            })
+        })
+    }
+
+    /// When each view was last exported or synced, in each project and region.
     pub(crate) fn pulls(&self) -> &[Pull] {
         &self.manifest.pulls
     }

@@ -34,7 +34,7 @@ pub struct Holding {
     pub first: DateTime<Utc>,
     /// The time of the latest row.
     pub last: DateTime<Utc>,
-    /// When it was last imported or synced. Jobs have this only from a sync of their own project.
+    /// When it was last exported or synced. Jobs have this only from a sync of their own project.
     pub pulled: Option<DateTime<Utc>>,
 }
 

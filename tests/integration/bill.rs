@@ -280,7 +280,7 @@ async fn what_is_unknown_is_null_and_is_named() {
     let (catalog, later) = (Catalog::new(&store), Utc::now() + TimeDelta::days(9));
     for part in [
         "estimate",
-        "cut at the last import",
+        "cut at the last export",
         "never imported",
         "lacked autoscaling",
         "ENTERPRISE in eu",

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::Cursor;
 
 use serde_json::{Value, json};
-use slotlog::{Catalog, Generator, Import, Report, Store};
+use slotlog::{Catalog, Generator, Import, Report, Retention, Store};
 
 use crate::support::{
     archive, assert_contains, change, failover, googlesql, import, store_of, time, with,
@@ -50,6 +50,33 @@ async fn periods_end_at_a_delete_and_edits_leave_the_autoscaler_out() {
 }
 
 #[tokio::test]
+async fn an_analysis_from_some_time_on_is_the_end_of_the_whole() {
+    let store = Store::in_memory();
+    let made_up = Generator::new(3_000).with_end(time("2026-07-01T00:00:00Z"));
+    made_up.add_to(Import::new(&store)).await.unwrap().commit().await.unwrap();
+    let doubtful = ["UPDATE", "CREATE", "CREATE", "DELETE", "UPDATE"].iter().zip(2..);
+    let doubtful =
+        doubtful.map(|(action, month)| change("r", action, &format!("2026-0{month}-01 00:00:00")));
+    import(&store, &Vec::from_iter(doubtful)).await;
+    let catalog = Catalog::new(&store);
+    for (table, column) in [
+        ("reservation_periods", "valid_from"),
+        ("reservation_edits", "change_timestamp"),
+        ("history_gaps", "time"),
+    ] {
+        for day in ["2026-03-01", "2026-03-17", "2026-06-01"] {
+            let sql = |filter| {
+                format!("SELECT TO_JSON_STRING(t) FROM slotlog.{table} t WHERE {filter} ORDER BY 1")
+            };
+            let direct = googlesql(&catalog, &sql(format!("{column} >= '{day}'"))).await;
+            let hidden = sql(format!("FORMAT_TIMESTAMP('%F', {column}) >= '{day}'"));
+            assert!(!direct.is_empty(), "{table} {day}");
+            assert_eq!(direct, googlesql(&catalog, &hidden).await, "{table} {day}");
+        }
+    }
+}
+
+#[tokio::test]
 async fn failovers_go_both_ways_and_have_an_outcome() {
     let back = |row| with(row, json!({"from_location": "US", "to_location": "EU"}));
     let store = store_of(&[
@@ -86,6 +113,7 @@ async fn the_history_is_known_until_an_export_was_taken() {
     let day = |day: &str| time(&format!("2025-{day}T00:00:00Z"));
     let add = async |written: &str, is_whole: bool, created: &[(&str, &str)]| {
         let rows = created.iter().map(|(name, on)| change(name, "CREATE", &day(on).to_rfc3339()));
+        let rows = rows.map(|row| with(row, json!({"slot_capacity": 5})));
         let path = folder.path().join(written);
         std::fs::write(&path, Value::from_iter(rows).to_string()).unwrap();
         File::options().write(true).open(&path).unwrap().set_modified(day(written).into()).unwrap();
@@ -108,6 +136,16 @@ async fn the_history_is_known_until_an_export_was_taken() {
     assert!(add("05-01", true, &[kept]).await.vanished.is_empty());
     assert!(add("03-02", true, &[kept, old]).await.vanished.is_empty());
     assert_eq!(gaps().await, ["04-01|vanished|old"]);
+
+    // It ends the last period and the timeline, as a DELETE would.
+    let catalog = Catalog::new(&store).with_retention(Retention::Off);
+    let ends =
+        "SELECT reservation_name, DATE(valid_to) FROM slotlog.reservation_periods ORDER BY 1";
+    assert_eq!(googlesql(&catalog, ends).await, ["kept|NULL", "late|NULL", "old|2025-04-01"]);
+    let minutes = "SELECT reservation_name, TIMESTAMP_DIFF(period_start, '2025-04-01', MINUTE), slots_assigned, \
+        per_second_details[SAFE_OFFSET(0)].slots_assigned FROM INFORMATION_SCHEMA.RESERVATIONS_TIMELINE \
+        WHERE period_start BETWEEN '2025-03-31 23:59:00' AND '2025-04-01 00:01:00' AND reservation_name = 'old' ORDER BY 2";
+    assert_eq!(googlesql(&catalog, minutes).await, ["old|-1|5|NULL", "old|0|0|0"]);
 
     // A file's date may have been lost.
     assert_eq!(add("01-01", false, &[("new", "06-09")]).await.known_until, Some(day("06-09")));

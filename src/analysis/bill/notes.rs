@@ -54,7 +54,7 @@ pub(super) fn of_lines(
         Some(format!("{} at {}", place(line), end_of(&line.place.project, &line.place.region)?))
     });
     let notes = [
-        ("the window is cut at the last import or sync", some_of(cuts)),
+        ("the window is cut at the last export or sync", some_of(cuts)),
         (
             "commitments were never imported, so all baseline counts as uncovered",
             some_of(lines.iter().filter(lacks_commitments).map(place)),

@@ -57,7 +57,8 @@ pub(super) async fn reservations(
 ) -> Result<Vec<Reservation>> {
     let step = (window.end - window.start - 1) / POINTS as i64 + 1;
     let parameters = [("start", window.start), ("end", window.end), ("step", step)];
-    let mut points: Vec<Point> = queries.rows(include_str!("capacity.sql"), &parameters).await?;
+    let mut points: Vec<Point> =
+        queries.since(window.start).rows(include_str!("capacity.sql"), &parameters).await?;
     points.retain(|point| queries.catalog().allows_region(&point.region));
     let uses = match slot_use(queries, window, step).await {
         Err(Error::AccessDenied(cause)) => {
@@ -121,7 +122,8 @@ pub(super) async fn events(
     let region = if table == "failovers" { "to_region" } else { "region" };
     let sql = format!(
         "SELECT FORMAT_TIMESTAMP('%F %T', {time}) AS `{}`, {}, COUNT(*) OVER () AS count FROM slotlog.{table} \
-         WHERE UNIX_MICROS({time}) BETWEEN @start AND @end - 1 AND IFNULL({region} = @location, TRUE) \
+         WHERE {time} >= TIMESTAMP_MICROS(@start) AND {time} < TIMESTAMP_MICROS(@end) \
+           AND IFNULL({region} = @location, TRUE) \
          ORDER BY {time} DESC, 2, 3, 4, 5 LIMIT {MOST}",
         columns[0].0,
         itertools::join(others, ", "),

@@ -19,7 +19,7 @@ use crate::provider::Catalog;
 pub struct Report {
     /// Where it begins, if later than the history does.
     pub from: Option<DateTime<Utc>>,
-    /// Where it ends, if before the last import or sync.
+    /// Where it ends, if before the last export or sync.
     pub to: Option<DateTime<Utc>>,
     /// What its costs are estimated at.
     pub prices: Prices,

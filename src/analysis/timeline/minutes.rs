@@ -90,6 +90,8 @@ pub(super) struct Replay {
     /// The next run of the last source, and its rows that are left.
     next: (usize, Range<usize>),
     object: Option<u32>,
+    /// By object: the microsecond at which it vanishes, until that has been replayed.
+    vanishings: Vec<Option<i64>>,
     state: State,
     /// The first second that is not in a span.
     clock: i64,
@@ -98,7 +100,7 @@ pub(super) struct Replay {
 }
 
 impl Replay {
-    pub(super) fn new(period: Period, batch_rows: usize) -> Self {
+    pub(super) fn new(period: Period, batch_rows: usize, vanishings: Vec<Option<i64>>) -> Self {
         Self {
             clock: period.seconds.end,
             period,
@@ -106,6 +108,7 @@ impl Replay {
             done: Minutes::default(),
             next: (0, 0..0),
             object: None,
+            vanishings,
             state: State::NONE,
             open: (0, false),
         }
@@ -134,7 +137,7 @@ impl Replay {
             let state = State::of(settings, self.done.sources.len() - 1);
             for row in self.next.1.clone() {
                 let second = runs.steps[0].value(row).div_euclid(SECOND);
-                if !self.advance(second) {
+                if !self.vanish_before(runs.steps[0].value(row)) || !self.advance(second) {
                     return false;
                 }
                 self.state =
@@ -150,7 +153,25 @@ impl Replay {
 
     /// Takes the last reservation to the end. Returns false if it stopped because a batch is full.
     pub(super) fn finish(&mut self) -> bool {
-        self.advance(self.period.seconds.end)
+        let end = self.period.seconds.end;
+        self.vanish_before(end * SECOND) && self.advance(end)
+    }
+
+    /// Ends the object as a DELETE would, if it vanished before a microsecond.
+    fn vanish_before(&mut self, time: i64) -> bool {
+        let Some(object) = self.object.map(|object| object as usize) else {
+            return true;
+        };
+        if let Some(gone) = self.vanishings[object].filter(|&gone| gone < time) {
+            let second = gone.div_euclid(SECOND);
+            if !self.advance(second) {
+                return false;
+            }
+            self.open.1 |= self.state.slots.exists && second >= self.clock;
+            self.state = State { source: self.state.source, ..State::NONE };
+            self.vanishings[object] = None;
+        }
+        true
     }
 
     fn advance(&mut self, until: i64) -> bool {

@@ -241,7 +241,7 @@ impl PartitionStream for Partition {
             // The details have 60 elements in a row.
             batch_rows = batch_rows.div_ceil(32);
         }
-        let replay = Replay::new(plan.period.clone(), batch_rows);
+        let replay = Replay::new(plan.period.clone(), batch_rows, plan.changes.vanishings());
         let start = (plan.changes.read(self.number).fuse(), replay, plan);
         let batches = stream::try_unfold(start, async |(mut changes, mut replay, plan)| {
             let mut is_over = false;

@@ -33,7 +33,7 @@ pub(crate) struct ReportArgs {
     /// Where it begins; a bare date is in US Pacific time [default: where the history does]
     #[arg(long, value_name = "TIME", value_parser = time)]
     from: Option<DateTime<Utc>>,
-    /// Where it ends [default: at the last import or sync]
+    /// Where it ends [default: at the last export or sync]
     #[arg(long, value_name = "TIME", value_parser = time)]
     to: Option<DateTime<Utc>>,
 }

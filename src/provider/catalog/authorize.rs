@@ -1,7 +1,6 @@
 //! Holds a catalog's reads to its access rules.
 
 use super::Catalog;
-
 use crate::error::{Error, Result};
 use crate::provider::access::{Access, Need};
 use crate::provider::statement::Statement;
@@ -23,7 +22,7 @@ impl Catalog {
         })
     }
 
-    pub(super) fn permits(&self, need: &Need, project: Option<&str>) -> bool {
+    pub(in crate::provider) fn permits(&self, need: &Need, project: Option<&str>) -> bool {
         self.access.as_ref().is_none_or(|access| access.permits(need, project))
     }
 

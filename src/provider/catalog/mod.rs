@@ -44,6 +44,8 @@ pub struct Catalog {
     project: Option<String>,
     /// The only projects that the archive tables have, if not all.
     pub(super) only_projects: Option<BTreeSet<String>>,
+    /// If set, changes before an object's last one before this microsecond may be left out.
+    pub(super) since: Option<i64>,
     pub(crate) location: Option<String>,
     pub(super) as_of: Option<DateTime<Utc>>,
     pub(crate) retention: Retention,
@@ -66,6 +68,7 @@ impl Catalog {
             store: store.clone(),
             project: None,
             only_projects: None,
+            since: None,
             location: None,
             as_of: None,
             retention: Retention::On,
@@ -187,6 +190,11 @@ impl Catalog {
     pub(crate) fn narrowed_by(&self, filters: &[Expr]) -> Self {
         let both = self.only_projects.clone().into_iter().chain(literals(filters, PROJECT));
         Self { only_projects: both.reduce(|a, b| &a & &b), ..self.clone() }
+    }
+
+    /// A copy for a query that needs only each object's state at `time`, and its changes from then on.
+    pub(crate) fn since(&self, time: i64) -> Self {
+        Self { since: self.since.max(Some(time)), ..self.clone() }
     }
 
     /// A copy whose archive has only its project, if it has one.

@@ -1,5 +1,6 @@
 //! A change view's rows as runs, for code that replays them.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{AsArray, Int64Array, RecordBatch, UInt32Array};
@@ -78,6 +79,13 @@ impl History {
         self.pipeline.scan.series_keys()
     }
 
+    /// By object: the microsecond at which it was found to be gone, though no row says so.
+    pub(crate) fn vanishings(&self) -> Vec<Option<i64>> {
+        let scan = &self.pipeline.scan;
+        let times = BTreeMap::from_iter(scan.statement.snapshot.vanished(scan.view));
+        self.objects().iter().map(|key| times.get(key).copied()).collect()
+    }
+
     /// No row is earlier than this.
     pub(crate) fn first_time(&self) -> Option<i64> {
         self.pipeline.scan.parts.iter().map(|part| part.block.first_time).min()
@@ -105,7 +113,7 @@ impl History {
 
 impl Scan {
     /// Leaves out what precedes each series' last run that begins before `time`.
-    async fn skip_until(&mut self, time: i64) -> Result<()> {
+    pub(in crate::provider) async fn skip_until(&mut self, time: i64) -> Result<()> {
         let wanted = [RunColumn::Min(self.view.layout().time), RunColumn::FirstRow];
         let mut kept = Vec::new();
         for parts in self.parts.chunk_by(|a, b| a.series == b.series) {

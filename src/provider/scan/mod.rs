@@ -94,7 +94,7 @@ pub(super) struct Scan {
     /// Fewer rows than this are read sooner than another thread is woken and its rows merged.
     rows_per_partition: usize,
     /// Keeps the statement's snapshot pinned for its other scans.
-    _statement: Arc<Statement>,
+    statement: Arc<Statement>,
 }
 
 /// A block, or what retention leaves of it.
@@ -195,7 +195,7 @@ impl Scan {
             rows_in_series: series.iter().copied().flatten().map(|block| block.rows.len()).sum(),
             target_partitions: session.config().target_partitions(),
             rows_per_partition: session.config().batch_size().min(8192) * 16,
-            _statement: statement,
+            statement,
         })
     }
 }
