@@ -125,23 +125,21 @@ impl Level {
         let mut changes: BTreeMap<String, BTreeMap<i64, Sum>> = BTreeMap::new();
         let (objects, vanishings) = (history.objects(), history.vanishings());
         // By object: each time at which its slots change, and what to.
-        let mut steps = vec![Vec::new(); objects.len()];
+        let ends = |times: &Vec<i64>| Vec::from_iter(times.iter().map(|&time| (time, Some(0))));
+        let mut steps = Vec::from_iter(vanishings.iter().map(ends));
         for partition in 0..history.partitions() {
             let mut batches = history.read(partition);
             while let Some(runs) = batches.try_next().await? {
                 for (settings, rows) in Settings::each(&runs) {
-                    let object = settings.object() as usize;
-                    let (own, new) = (&mut steps[object], slots(settings));
-                    let times = &runs.steps[0].values()[rows];
-                    // A row after its vanishing brings the object back.
-                    let back =
-                        vanishings[object].and_then(|gone| times.iter().find(|&&time| time > gone));
-                    own.extend([times[0]].iter().chain(back).map(|&time| (time, new)));
+                    let (object, new) = (settings.object() as usize, slots(settings));
+                    // An object may vanish and come back within one run.
+                    let count = if vanishings[object].is_empty() { 1 } else { rows.len() };
+                    let times = &runs.steps[0].values()[rows][..count];
+                    steps[object].extend(times.iter().map(|&time| (time, new)));
                 }
             }
         }
-        for (([.., region], mut steps), gone) in objects.into_iter().zip(steps).zip(vanishings) {
-            steps.extend(gone.map(|time| (time, Some(0))));
+        for ([.., region], mut steps) in objects.into_iter().zip(steps) {
             steps.sort_by_key(|&(time, _)| time);
             let (changes, mut old) = (changes.entry(region.to_owned()).or_default(), Some(0));
             for (time, new) in steps {

@@ -98,7 +98,8 @@ static PULLS: Table = Table {
 
 fn pulls(catalog: &Catalog, statement: &Statement) -> Vec<Value> {
     let rows = catalog.pulls(statement).map(|pull| {
-        let vanished = pull.vanished.iter().map(|(object, time)| json!({"object": object, "time": time}));
+        let vanished = pull.vanished.iter().filter(|(_, time)| time.timestamp_micros() <= catalog.now(statement));
+        let vanished = vanished.map(|(object, time)| json!({"object": object, "time": time}));
         let lapses = pull.lapses.iter().map(|[start, end]| json!({"start_time": start, "end_time": end}));
         json!({
             "project_id": pull.project, "region": pull.region, "view_name": pull.view, "time": pull.time,

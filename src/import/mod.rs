@@ -35,7 +35,7 @@ use std::num::NonZero;
 use std::path::Path;
 use std::sync::Arc;
 
-use chrono::{DateTime, Utc};
+use chrono::{DateTime, TimeDelta, Utc};
 use datafusion::arrow::array::RecordBatch;
 use futures::TryStreamExt;
 use serde::Serialize;
@@ -116,7 +116,7 @@ impl Import {
     }
 
     /// Says when the exports added next were taken, and so until when the history is known.
-    /// Otherwise it is when a file was last written, or now. It is never before their newest row.
+    /// Otherwise it is when a file was last written, or now. A row from over a day later is refused.
     pub fn with_export_time(self, time: DateTime<Utc>) -> Self {
         Self { export_time: Some(time), ..self }
     }
@@ -255,15 +255,33 @@ impl Import {
         })?;
 
         let findings = std::mem::take(&mut *findings.lock());
-        let now = Utc::now();
-        let taken = self.export_time.or(findings.written).unwrap_or(now);
-        let taken = taken.max(DateTime::from_timestamp_micros(newest).unwrap_or(taken)).min(now);
+        let newest = DateTime::from_timestamp_micros(newest);
+        let taken = self.taken(name, newest, findings.written)?;
         for place in places {
             self.pulled.exported.entry(place).or_default().insert(taken);
         }
         self.warnings.extend(findings.warnings(name, rows_read, unit));
         self.pages.extend(findings.pages.into_iter().map(|page| (name.to_owned(), page)));
         Ok(())
+    }
+
+    /// When an export counts as taken.
+    fn taken(
+        &self,
+        name: &str,
+        newest: Option<DateTime<Utc>>,
+        written: Option<DateTime<Utc>>,
+    ) -> Result<DateTime<Utc>> {
+        // A bare date means some time on that day.
+        if let Some((stated, newest)) = self.export_time.zip(newest)
+            && newest - stated > TimeDelta::days(1)
+        {
+            let message = format!("it has a row of {newest}, so it was not taken at {stated}");
+            return Err(InputError { file: name.to_owned(), ..InputError::new(message) }.into());
+        }
+        let now = Utc::now();
+        let taken = self.export_time.or(written).unwrap_or(now).min(now);
+        Ok(newest.filter(|&newest| newest <= now).map_or(taken, |newest| newest.max(taken)))
     }
 
     fn staging(&mut self, codec: Arc<Codec>) -> &mut Staging {

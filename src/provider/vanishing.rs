@@ -1,28 +1,77 @@
 //! When a row's object was found to be gone, as an expression.
 
-use datafusion::common::ScalarValue;
-use datafusion::logical_expr::{Case, Expr, ident, lit};
+use std::collections::HashMap;
+use std::sync::Arc;
 
-use super::access::Need;
+use datafusion::arrow::array::{ArrayRef, TimestampMicrosecondArray, UInt64Array};
+use datafusion::arrow::datatypes::DataType;
+use datafusion::common::cast::{
+    as_string_view_array, as_timestamp_microsecond_array, as_uint64_array,
+};
+use datafusion::error::Result;
+use datafusion::logical_expr::{ColumnarValue, Expr, Volatility, create_udf, ident};
+use itertools::{Itertools, izip};
+
 use super::{Catalog, Statement};
-use crate::views::{PROJECT, REGION, View, timestamp};
+use crate::views::{PROJECT, REGION, Type, View};
 
 impl Catalog {
-    /// The time at which a whole pull lacked the row's object, if that is after its column `time`,
-    /// and otherwise NULL. It is `None` if no object of the view has vanished.
+    /// The first time after a row's column `time` at which a whole pull lacked its object, or NULL.
+    /// It is `None` if no object of the view has vanished.
     pub(crate) fn vanishing(&self, statement: &Statement, view: &View, time: &str) -> Option<Expr> {
-        let case = |branches: Vec<_>| Expr::Case(Case::new(None, branches, None));
-        let is =
-            |column, text: &str| ident(column).eq(lit(ScalarValue::Utf8View(Some(text.into()))));
-        // EXPLAIN may show the names.
-        let vanished = statement.snapshot.vanished(view).filter(|([_, project, _], time)| {
-            *time <= self.now(statement) && self.permits(&Need::of_archive(view), Some(project))
-        });
-        let branches = Vec::from_iter(vanished.map(|([name, project, region], time)| {
-            let is_it = is(view.key, name).and(is(PROJECT, project)).and(is(REGION, region));
-            (Box::new(is_it), Box::new(lit(timestamp(Some(time)))))
-        }));
-        let gone = (!branches.is_empty()).then(|| case(branches))?;
-        Some(case(vec![(Box::new(ident(time).lt(gone.clone())), Box::new(gone))]))
+        let vanished = statement.snapshot.vanished(view).filter(|own| own.1 <= self.now(statement));
+        let (keys, times): (Vec<_>, Vec<_>) = vanished.into_group_map().into_iter().unzip();
+        if keys.is_empty() {
+            return None;
+        }
+        let numbers: HashMap<_, u64> =
+            keys.iter().map(|key| key.map(str::to_owned)).zip(0..).collect();
+
+        // In two steps, so that a scan looks the object up once for each run.
+        let object = function(
+            "vanished_object",
+            vec![DataType::Utf8View; 3],
+            DataType::UInt64,
+            move |parts| {
+                let parts: Vec<_> =
+                    parts.iter().map(|part| as_string_view_array(part)).try_collect()?;
+                let found = izip!(parts[0], parts[1], parts[2]).map(|(name, project, region)| {
+                    numbers.get(&[name?, project?, region?].map(str::to_owned)).copied()
+                });
+                Ok(Arc::new(found.collect::<UInt64Array>()))
+            },
+        );
+        let timestamp = Type::Timestamp.to_arrow();
+        let next = function(
+            "vanishing",
+            vec![DataType::UInt64, timestamp.clone()],
+            timestamp,
+            move |args| {
+                let rows =
+                    izip!(as_uint64_array(&args[0])?, as_timestamp_microsecond_array(&args[1])?);
+                let found = rows.map(|(object, time)| {
+                    times[object? as usize].iter().copied().find(|&gone| Some(gone) > time)
+                });
+                Ok(Arc::new(
+                    found
+                        .collect::<TimestampMicrosecondArray>()
+                        .with_data_type(args[1].data_type().clone()),
+                ))
+            },
+        );
+        Some(next(vec![object([view.key, PROJECT, REGION].map(ident).into()), ident(time)]))
     }
+}
+
+fn function(
+    name: &str,
+    takes: Vec<DataType>,
+    gives: DataType,
+    compute: impl Fn(&[ArrayRef]) -> Result<ArrayRef> + Send + Sync + 'static,
+) -> impl Fn(Vec<Expr>) -> Expr {
+    let compute = move |args: &[ColumnarValue]| {
+        compute(&ColumnarValue::values_to_arrays(args)?).map(ColumnarValue::Array)
+    };
+    let function = create_udf(name, takes, gives, Volatility::Immutable, Arc::new(compute));
+    move |args| function.call(args)
 }

@@ -1,10 +1,11 @@
 //! Commits staged rows: merges them with the blocks that they touch, writes the result as new
 //! segments, and publishes the next manifest. A writer that loses the race starts again.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
+use itertools::Itertools;
 
 use super::Store;
 use super::codec::Codec;
@@ -32,11 +33,11 @@ pub struct Imported {
     pub rows: RowCounts,
     /// The time of the newest row that was read.
     pub newest: DateTime<Utc>,
-    /// Until when the history is now taken to be known. Jobs have no such time.
-    pub known_until: Option<DateTime<Utc>>,
+    /// When the newest export counts as [taken](crate::Import::with_export_time). Jobs have no such time.
+    pub taken: Option<DateTime<Utc>>,
     /// Whether some object has two UPDATEs at one time, whose order finer times would tell.
     pub has_ties: bool,
-    /// The live objects that a [whole](crate::Import::with_whole_views) export was the first to lack.
+    /// The objects that now count as deleted, since a [whole](crate::Import::with_whole_views) export lacked them.
     pub vanished: Vec<String>,
     /// The commit before the import, to [go back to](Store::restore).
     pub earlier_commit: u64,
@@ -45,14 +46,16 @@ pub struct Imported {
 }
 
 impl Imported {
-    fn note_pulls(&mut self, before: &[Pull], after: &[Pull]) {
+    fn note_pulls(&mut self, pulled: &Pulled, before: &[Pull], after: &[Pull]) {
         let [before, after] = [before, after].map(|pulls| {
             pulls.iter().find(|pull| pull.is_of(self.view, &self.project, &self.region))
         });
-        let is_new = |name: &&String| before.is_none_or(|own| !own.vanished.contains_key(*name));
-        self.vanished =
-            after.iter().flat_map(|own| own.vanished.keys()).filter(is_new).cloned().collect();
-        self.known_until = after.map(|pull| pull.time);
+        let known = BTreeSet::from_iter(before.iter().flat_map(|own| own.vanished.iter()));
+        let found =
+            after.iter().flat_map(|own| own.vanished.iter()).filter(|own| !known.contains(own));
+        self.vanished = found.map(|(name, _)| name.to_owned()).dedup().collect();
+        let key = [self.view.name(), &self.project, &self.region].map(str::to_owned);
+        self.taken = pulled.exported.get(&key).and_then(BTreeSet::last).copied();
     }
 
     /// Whether the region is one that Google documents. It adds more, but a typo is likelier.
@@ -98,7 +101,9 @@ impl Store {
                 Ok(pulls) => pulls,
                 Err(error) => return Err(self.abandon(&change, error).await),
             };
-            imported.iter_mut().for_each(|scope| scope.note_pulls(snapshot.pulls(), &pulls));
+            imported
+                .iter_mut()
+                .for_each(|scope| scope.note_pulls(pulled, snapshot.pulls(), &pulls));
             change.pulls = Some(pulls);
             let mut total = RowCounts::default();
             imported.iter().for_each(|scope| total += scope.rows);

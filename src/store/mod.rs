@@ -19,6 +19,7 @@ mod staging;
 mod status;
 mod storage;
 mod upkeep;
+mod vanished;
 mod walk;
 mod writer;
 

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
-use super::manifest::ScopeEntry;
-use super::{Snapshot, Staging};
+use super::vanished::{NewPull, Vanished};
+use super::{Codec, Snapshot, Staging};
 use crate::error::Result;
 use crate::views::{Kind, View};
 
@@ -22,9 +22,8 @@ pub(crate) struct Pull {
     first: Option<DateTime<Utc>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub position: Option<Position>,
-    /// The live objects that a whole pull lacked, each with when one first did.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub vanished: BTreeMap<String, DateTime<Utc>>,
+    #[serde(flatten)]
+    pub vanished: Vanished,
     /// The two ends of each time between pulls that was longer than the view's retention.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub lapses: Vec<[DateTime<Utc>; 2]>,
@@ -32,6 +31,7 @@ pub(crate) struct Pull {
 
 impl Pull {
     /// Whether BigQuery may have forgotten, by `now`, rows that came after this pull.
+    #[cfg(feature = "sync")]
     pub(crate) fn is_overdue(&self, view: &View, now: DateTime<Utc>) -> bool {
         is_lapse(view, [self.time, now])
     }
@@ -47,6 +47,21 @@ impl Pull {
         self.lapses = stretches.filter(|&ends| is_lapse(view, ends)).collect();
         self.time = self.time.max(time);
         self.first = Some(first.min(time)).filter(|&first| first < self.time);
+    }
+
+    async fn find_vanished(
+        &mut self,
+        view: &'static View,
+        time: DateTime<Utc>,
+        is_whole: bool,
+        base: &Snapshot,
+        staged: &[Staging],
+    ) -> Result<()> {
+        if !matches!(view.kind, Kind::Changes { .. }) {
+            return Ok(());
+        }
+        let (codec, place) = (&*Codec::of(view)?, [&*self.project, &*self.region]);
+        self.vanished.add(NewPull { codec, place, time, is_whole }, base, staged).await
     }
 
     pub(crate) fn is_of(&self, view: &View, project: &str, region: &str) -> bool {
@@ -103,16 +118,14 @@ impl Pulled {
             if pull.position == *from {
                 pull.position = Some(*to);
             }
-            if *is_whole {
-                note_vanished(pull, view, to.time, base, staged).await?;
-            }
+            pull.find_vanished(view, to.time, *is_whole, base, staged).await?;
         }
         for (key, times) in self.exported.iter().filter(|_| self.synced.is_empty()) {
             let view = View::named(&key[0])?;
             for (place, &time) in times.iter().enumerate() {
                 let pull = entry(&mut pulls, view, key.each_ref().map(String::as_str), time);
-                if self.is_whole && place + 1 == times.len() {
-                    note_vanished(pull, view, time, base, staged).await?;
+                if place + 1 == times.len() {
+                    pull.find_vanished(view, time, self.is_whole, base, staged).await?;
                 }
             }
         }
@@ -136,44 +149,11 @@ fn entry<'a>(
             time,
             first: None,
             position: None,
-            vanished: BTreeMap::new(),
+            vanished: Vanished::default(),
             lapses: Vec::new(),
         });
         pulls.len() - 1
     });
     pulls[place].add(view, time);
     &mut pulls[place]
-}
-
-/// Notes the objects that lived at `time`, and that a whole pull of then lacks.
-async fn note_vanished(
-    pull: &mut Pull,
-    view: &'static View,
-    time: DateTime<Utc>,
-    base: &Snapshot,
-    staged: &[Staging],
-) -> Result<()> {
-    if !matches!(view.kind, Kind::Changes { .. }) {
-        return Ok(());
-    }
-    let is_own = |project: &str, region: &str| (project, region) == (&pull.project, &pull.region);
-    let mut blocks =
-        base.blocks(view, |own: &ScopeEntry| is_own(&own.project, &own.region)).await?;
-    let series = staged.iter().filter(|own| own.codec.view == view).flat_map(Staging::series);
-    let series = series.map(|(series, _)| series).filter(|own| is_own(&own.project, &own.region));
-    let pulled = BTreeSet::from_iter(series.map(|series| &series.name));
-    blocks.retain(|block| is_own(&block.series.project, &block.series.region));
-    blocks.sort_by_key(|block| block.first_time);
-    let last_blocks = BTreeMap::from_iter(blocks.iter().map(|block| (&block.series.name, block)));
-    let alive = last_blocks.into_iter().filter(|(_, block)| block.ends_alive());
-    let vanished = alive.filter_map(|(name, block)| {
-        let known = pull.vanished.get(name).copied();
-        let since = match pulled.contains(name) || block.last_time > time.timestamp_micros() {
-            true => known.filter(|&known| known > time)?,
-            false => known.map_or(time, |known| known.min(time)),
-        };
-        Some((name.clone(), since))
-    });
-    pull.vanished = vanished.collect();
-    Ok(())
 }

@@ -71,7 +71,7 @@ impl Snapshot {
     pub(crate) fn vanished(&self, view: &View) -> impl Iterator<Item = ([&str; 3], i64)> {
         self.pulls().iter().filter(move |pull| pull.view == view.name()).flat_map(|pull| {
             pull.vanished.iter().map(|(name, time)| {
-                ([&**name, &*pull.project, &*pull.region], time.timestamp_micros())
+                ([name, &*pull.project, &*pull.region], time.timestamp_micros())
             })
         })
     }

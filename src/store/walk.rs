@@ -52,7 +52,7 @@ impl Store {
                     region: series.region.clone(),
                     rows: walk.merger.counts,
                     newest,
-                    known_until: None,
+                    taken: None,
                     has_ties: walk.merger.has_ties,
                     vanished: Vec::new(),
                     earlier_commit: snapshot.manifest.number,

@@ -70,15 +70,17 @@ fn an_import_says_what_could_make_a_bill_wrong() {
         folder.ok(&format!("import x.csv --region us --project p {options}"), &[]).stderr
     };
     let created = ["2020-01-01 00:00:00,a,CREATE,1,", "2020-01-01 00:00:00,b,CREATE,1,"];
-    assert_contains(&import("--store old", &created), "the newest change is of 2020-01-01");
+    assert_contains(import("--store old", &created), "newest change is of 2020-01-01");
     assert!(!import("--as-of 2020-01-02", &created).contains("note:"));
+    let early = folder.run("import x.csv --region us --project p --as-of 2019-01-02", &[]);
+    assert_contains(&early.stderr, "x.csv: it has a row of 2020-01-01");
     let bill = folder.ok("bill --from 2020-01-01 --to 2020-02-01", &[]);
     assert_contains(&bill.stderr, "p in us at 2020-01-02 00:00:00 UTC");
 
     let lacking = import("--whole --as-of 2020-01-03", &created[..1]);
     assert_contains(&lacking, "now count as deleted: b\nTo take this back");
     let tied = ["2020-01-04 00:00:00,a,UPDATE,2,", "2020-01-04 00:00:00,a,UPDATE,3,"];
-    assert_contains(&import("--as-of 2020-01-05", &tied), "has UPDATEs at one time");
+    assert_contains(import("--as-of 2020-01-05", &tied), "has UPDATEs at one time");
     let odd = import("--store odd", &["2920-01-01 00:00:00,a,CREATE,,5"]);
     assert_contains(&odd, "kept in `extra`: baseline");
     assert_contains(&odd, "2920-01-01, which is in the future");

@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::Cursor;
 
+use itertools::Itertools;
 use serde_json::{Value, json};
 use slotlog::{Catalog, Generator, Import, Report, Retention, Store};
 
@@ -126,8 +127,8 @@ async fn the_history_is_known_until_an_export_was_taken() {
     };
     let (kept, old, late) = (("kept", "01-01"), ("old", "01-01"), ("late", "05-20"));
 
-    assert_eq!(add("06-01", false, &[kept, late]).await.known_until, Some(day("06-01")));
-    assert_eq!(add("03-01", false, &[kept, old]).await.known_until, Some(day("06-01")));
+    assert_eq!(add("06-01", false, &[kept, late]).await.taken, Some(day("06-01")));
+    assert_eq!(add("03-01", false, &[kept, old]).await.taken, Some(day("03-01")));
     assert_eq!(gaps().await, ["06-01|lapse|NULL"]);
 
     // An export from between the two shortens the lapse, and says nothing of what came after it.
@@ -148,7 +149,46 @@ async fn the_history_is_known_until_an_export_was_taken() {
     assert_eq!(googlesql(&catalog, minutes).await, ["old|-1|5|NULL", "old|0|0|0"]);
 
     // A file's date may have been lost.
-    assert_eq!(add("01-01", false, &[("new", "06-09")]).await.known_until, Some(day("06-09")));
+    assert_eq!(add("01-01", false, &[("new", "06-09")]).await.taken, Some(day("06-09")));
+}
+
+/// Each whole export is its day of January 2026, and the days on which it has `x` created.
+#[tokio::test]
+async fn whole_exports_end_the_same_lives_in_any_order() {
+    type Export = (u32, &'static [u32]);
+    let cases: [(&[Export], i64); 4] = [
+        (&[(2, &[1]), (10, &[]), (31, &[])], 9),
+        (&[(2, &[1]), (10, &[]), (31, &[15])], 9 + 16),
+        (&[(2, &[1]), (10, &[]), (16, &[15]), (20, &[])], 9 + 5),
+        // The newest has it, so the one that lacked it was not whole.
+        (&[(2, &[1]), (10, &[]), (31, &[1])], 30),
+    ];
+    let day = |day: u32| format!("2026-01-{day:02}T00:00:00Z");
+    let created = |name, on| with(change(name, "CREATE", &day(on)), json!({"slot_capacity": 1}));
+    let days_of_x = "SELECT
+        (SELECT DIV(SUM(slot_seconds), 86400) FROM slotlog_bill('2026-01-01 00:00:00', '2026-01-31 00:00:00', 'reservation')
+         WHERE reservation_name = 'x'),
+        (SELECT SUM(TIMESTAMP_DIFF(IFNULL(valid_to, '2026-01-31'), valid_from, DAY)) FROM slotlog.reservation_periods
+         WHERE reservation_name = 'x'),
+        (SELECT DIV(SUM(slots_assigned), 1440) FROM INFORMATION_SCHEMA.RESERVATIONS_TIMELINE
+         WHERE reservation_name = 'x' AND period_start < '2026-01-31')";
+    for (exports, days) in cases {
+        for order in exports.iter().copied().permutations(exports.len()) {
+            let store = Store::in_memory();
+            for &(taken, creations) in &order {
+                let rows = creations.iter().map(|&on| created("x", on)).chain([created("kept", 1)]);
+                let import = Import::new(&store).with_region("us").unwrap().with_whole_views(true);
+                let import = import.with_export_time(time(&day(taken)));
+                import.add_events(&Vec::from_iter(rows)).await.unwrap().commit().await.unwrap();
+            }
+            let catalog = Catalog::new(&store).with_retention(Retention::Off);
+            assert_eq!(
+                googlesql(&catalog, days_of_x).await,
+                [format!("{days}|{days}|{days}")],
+                "{order:?}"
+            );
+        }
+    }
 }
 
 #[tokio::test]

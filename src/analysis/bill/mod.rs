@@ -132,7 +132,7 @@ impl Bill {
         };
         let mut ledger = Ledger::new(window.start.div_euclid(1000), &end_of);
         let (lines, gaps) = futures::join!(
-            sweep::replay(self.by, queries, &window, &pulls, &mut ledger),
+            sweep::replay(self.by, queries, &window, &mut ledger),
             notes::of_gaps(queries, &window)
         );
         let mut lines = lines?;

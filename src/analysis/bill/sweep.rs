@@ -11,7 +11,7 @@ use super::ledger::Ledger;
 use super::{Grouping, Line, changes, lines};
 use crate::analysis::query::Queries;
 use crate::error::Result;
-use crate::store::{Pull, join};
+use crate::store::{Snapshot, join};
 use crate::views::{CAPACITY_COMMITMENT_CHANGES, RESERVATION_CHANGES};
 
 /// The lines of a window that is in microseconds, not yet priced.
@@ -19,7 +19,6 @@ pub(super) async fn replay(
     by: Grouping,
     queries: &Queries,
     window: &Range<i64>,
-    pulls: &[&Pull],
     ledger: &mut Ledger<'_>,
 ) -> Result<Vec<Line>> {
     let plans = changes::plan(queries, window).await?;
@@ -32,7 +31,7 @@ pub(super) async fn replay(
     let mut sweep = Sweep {
         by,
         period: by.period_at(start),
-        vanishings: vanishings(pulls),
+        vanishings: vanishings(&queries.statement().snapshot),
         next_stop: start,
         lines: Vec::new(),
     };
@@ -55,22 +54,13 @@ pub(super) async fn replay(
 type Vanishing = (i64, bool, [Arc<str>; 3]);
 
 /// Latest first.
-fn vanishings(pulls: &[&Pull]) -> Vec<Vanishing> {
-    let mut all = Vec::new();
-    for pull in pulls {
-        let is_reservation = pull.view == RESERVATION_CHANGES.name();
-        for (name, time) in pull
-            .vanished
-            .iter()
-            .filter(|_| is_reservation || pull.view == CAPACITY_COMMITMENT_CHANGES.name())
-        {
-            all.push((
-                time.timestamp_millis(),
-                is_reservation,
-                [&pull.project, &pull.region, name].map(|own| own.as_str().into()),
-            ));
-        }
-    }
+fn vanishings(snapshot: &Snapshot) -> Vec<Vanishing> {
+    let views = [(&RESERVATION_CHANGES, true), (&CAPACITY_COMMITMENT_CHANGES, false)];
+    let all = views.into_iter().flat_map(|(view, is_reservation)| {
+        snapshot.vanished(view).map(move |([name, project, region], time)| {
+            (time.div_euclid(1000), is_reservation, [project, region, name].map(Arc::from))
+        })
+    });
     itertools::sorted(all).rev().collect()
 }
 

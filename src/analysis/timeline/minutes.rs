@@ -90,8 +90,8 @@ pub(super) struct Replay {
     /// The next run of the last source, and its rows that are left.
     next: (usize, Range<usize>),
     object: Option<u32>,
-    /// By object: the microsecond at which it vanishes, until that has been replayed.
-    vanishings: Vec<Option<i64>>,
+    /// By object: the microseconds at which it vanishes, but for those that have been replayed.
+    vanishings: Vec<Vec<i64>>,
     state: State,
     /// The first second that is not in a span.
     clock: i64,
@@ -100,7 +100,7 @@ pub(super) struct Replay {
 }
 
 impl Replay {
-    pub(super) fn new(period: Period, batch_rows: usize, vanishings: Vec<Option<i64>>) -> Self {
+    pub(super) fn new(period: Period, batch_rows: usize, vanishings: Vec<Vec<i64>>) -> Self {
         Self {
             clock: period.seconds.end,
             period,
@@ -137,7 +137,7 @@ impl Replay {
             let state = State::of(settings, self.done.sources.len() - 1);
             for row in self.next.1.clone() {
                 let second = runs.steps[0].value(row).div_euclid(SECOND);
-                if !self.vanish_before(runs.steps[0].value(row)) || !self.advance(second) {
+                if !self.vanish_by(runs.steps[0].value(row)) || !self.advance(second) {
                     return false;
                 }
                 self.state =
@@ -154,22 +154,22 @@ impl Replay {
     /// Takes the last reservation to the end. Returns false if it stopped because a batch is full.
     pub(super) fn finish(&mut self) -> bool {
         let end = self.period.seconds.end;
-        self.vanish_before(end * SECOND) && self.advance(end)
+        self.vanish_by(end * SECOND) && self.advance(end)
     }
 
-    /// Ends the object as a DELETE would, if it vanished before a microsecond.
-    fn vanish_before(&mut self, time: i64) -> bool {
+    /// Ends the object as a DELETE would, if it has vanished by a microsecond.
+    fn vanish_by(&mut self, time: i64) -> bool {
         let Some(object) = self.object.map(|object| object as usize) else {
             return true;
         };
-        if let Some(gone) = self.vanishings[object].filter(|&gone| gone < time) {
+        while let Some(&gone) = self.vanishings[object].first().filter(|&&gone| gone <= time) {
             let second = gone.div_euclid(SECOND);
             if !self.advance(second) {
                 return false;
             }
             self.open.1 |= self.state.slots.exists && second >= self.clock;
             self.state = State { source: self.state.source, ..State::NONE };
-            self.vanishings[object] = None;
+            self.vanishings[object].remove(0);
         }
         true
     }

@@ -73,13 +73,12 @@ fn doubts(options: &Options, imported: &[Imported]) -> Vec<String> {
         doubts.push(format!("{view} has a row of {day}, which is in the future"));
     }
     let changes = imported.iter().filter(|scope| *scope.view == RESERVATION_CHANGES);
-    if let Some(Imported { newest, known_until: Some(end), rows, .. }) =
+    if let Some(Imported { newest, taken: Some(end), .. }) =
         changes.max_by_key(|scope| scope.newest).filter(|_| options.as_of.is_none())
-        && rows.new > 0
         && *end - *newest > LONG_SILENCE
     {
         doubts.push(format!(
-            "the newest change is of {}, and bills will count its slots until {}; if the export is older than that, take it back and give its time with --as-of",
+            "the export's newest change is of {}, and it counts as taken on {}; if it is older, bills will run on too long, so take it back and give its time with --as-of",
             newest.date_naive(),
             end.date_naive()
         ));

@@ -22,7 +22,7 @@ impl Catalog {
         })
     }
 
-    pub(in crate::provider) fn permits(&self, need: &Need, project: Option<&str>) -> bool {
+    pub(super) fn permits(&self, need: &Need, project: Option<&str>) -> bool {
         self.access.as_ref().is_none_or(|access| access.permits(need, project))
     }
 

@@ -1,6 +1,5 @@
 //! A change view's rows as runs, for code that replays them.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{AsArray, Int64Array, RecordBatch, UInt32Array};
@@ -79,11 +78,11 @@ impl History {
         self.pipeline.scan.series_keys()
     }
 
-    /// By object: the microsecond at which it was found to be gone, though no row says so.
-    pub(crate) fn vanishings(&self) -> Vec<Option<i64>> {
+    /// By object: the microseconds at which it was found to be gone, in order. No row says so.
+    pub(crate) fn vanishings(&self) -> Vec<Vec<i64>> {
         let scan = &self.pipeline.scan;
-        let times = BTreeMap::from_iter(scan.statement.snapshot.vanished(scan.view));
-        self.objects().iter().map(|key| times.get(key).copied()).collect()
+        let mut times = scan.statement.snapshot.vanished(scan.view).into_group_map();
+        self.objects().iter().map(|key| times.remove(key).unwrap_or_default()).collect()
     }
 
     /// No row is earlier than this.
