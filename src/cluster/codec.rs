@@ -93,8 +93,10 @@ impl Codec {
         PhysicalPlanNode::try_from_physical_plan(Arc::clone(&shared.data), &lister)?;
         let text =
             format!("{}{}", env!("CARGO_PKG_VERSION"), displayable(&*shared.data).indent(true));
-        let (checksum, parts) =
-            (crc32fast::hash(text.as_bytes()), lister.met.unwrap_or_default().into_inner());
+        let (checksum, parts) = (
+            crc32fast::hash(unnumbered(&text).as_bytes()),
+            lister.met.unwrap_or_default().into_inner(),
+        );
         let mut made = self.made.lock();
         made.truncate(PLANS_KEPT - 1);
         made.push_front(Arc::new(Made { recipe: recipe.clone(), checksum, parts }));
@@ -142,6 +144,11 @@ impl Codec {
     }
 }
 
+/// Without the numbers in names such as `SELECT_ELEMENTS#7`, which each process counts for itself.
+fn unnumbered(text: &str) -> String {
+    text.split('#').map(|part| part.trim_start_matches(|c: char| c.is_ascii_digit())).collect()
+}
+
 impl PhysicalExtensionCodec for Codec {
     fn try_encode(
         &self,
@@ -183,7 +190,9 @@ impl PhysicalExtensionCodec for Codec {
 
     fn try_decode_udf(&self, name: &str, bytes: &[u8]) -> Result<Arc<ScalarUDF>> {
         match self.read(bytes)? {
-            Part::Scalar(function) if function.name() == name => Ok(Arc::new(function)),
+            Part::Scalar(function) if unnumbered(function.name()) == unnumbered(name) => {
+                Ok(Arc::new(function))
+            }
             _ => exec_err!("a plan has no function {name}"),
         }
     }

@@ -9,11 +9,13 @@ use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_expr::PhysicalExprRef;
+use datafusion::physical_expr::{LexOrdering, PhysicalExprRef};
+use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::StreamingTableExec;
+use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, Partitioning,
     PlanProperties,
@@ -26,7 +28,7 @@ pub(super) type Plan = Arc<dyn ExecutionPlan>;
 
 /// A plan of one process, made fit for many. It is unchanged if it has no scan of ours.
 pub(super) fn for_cluster(plan: Plan) -> Result<Transformed<Plan>> {
-    plan.transform_up(|node| {
+    plan.transform_up(state_window_order)?.data.transform_up(|node| {
         if node.is::<ScanExec>() || node.is::<StreamingTableExec>() {
             return ShareExec::whole(node).map(Transformed::yes);
         }
@@ -44,6 +46,23 @@ pub(super) fn for_cluster(plan: Plan) -> Result<Transformed<Plan>> {
             SortExec::new(order.clone(), Arc::new(shuffle)).with_preserve_partitioning(true);
         Ok(Transformed::yes(Arc::new(sorted) as Plan))
     })
+}
+
+/// A window must know that its partitions are in order. A shuffle forgets constants and all orders
+/// but one, so this states the order with a sort that moves no row.
+fn state_window_order(node: Plan) -> Result<Transformed<Plan>> {
+    let whole = node.downcast_ref::<WindowAggExec>().map(WindowAggExec::partition_by_sort_keys);
+    let bounded = node.downcast_ref().map(BoundedWindowAggExec::partition_by_sort_keys);
+    let Some(by_keys) = whole.or(bounded).transpose()? else {
+        return Ok(Transformed::no(node));
+    };
+    let input = node.children()[0];
+    let known = input.output_ordering().into_iter().flatten().cloned();
+    let Some(order) = LexOrdering::new(by_keys.into_iter().chain(known)) else {
+        return Ok(Transformed::no(node));
+    };
+    let sorted = SortExec::new(order, Arc::clone(input)).with_preserve_partitioning(true);
+    replace_children_if_necessary(node, vec![Arc::new(sorted)]).map(Transformed::yes)
 }
 
 /// Gives those partitions of a scan whose numbers its input gives.

@@ -76,6 +76,8 @@ def test_other_queries_travel_or_say_that_they_did_not(slotlog):
         windowed("COUNTIF(autoscale.current_slots > 0) OVER whole"),
         windowed("COUNT(DISTINCT autoscale.current_slots) OVER whole"),
         windowed("SUM(autoscale.current_slots) OVER timed"),
+        windowed("SUM(autoscale.current_slots) OVER (timed ROWS 2 PRECEDING)"),
+        windowed("(SELECT value FROM UNNEST(labels) WHERE key = 'team')"),
         windowed("LAST_VALUE(NULLIF(autoscale.current_slots, 0) IGNORE NULLS) OVER timed"),
     ]:
         assert STAYED not in compare(slotlog, scheduler, query), query
