@@ -5,13 +5,15 @@ use std::sync::Arc;
 
 use ballista_core::execution_plans::execute_physical_plan;
 use ballista_core::extension::SessionConfigExt;
-use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::arrow::datatypes::{DataType, FieldRef, SchemaRef};
 use datafusion::catalog::streaming::StreamingTable;
-use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::dataframe::DataFrame;
 use datafusion::datasource::{provider_as_source, source_as_provider};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, TableType, UNNAMED_TABLE};
+use datafusion::physical_plan::aggregates::AggregateExec;
+use datafusion::physical_plan::joins::{CrossJoinExec, NestedLoopJoinExec};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::PartitionStream;
 use datafusion::prelude::SessionConfig;
@@ -57,7 +59,11 @@ async fn job(recipe: &Recipe, store: &Store, scheduler: SocketAddr) -> Result<Op
         return Ok(None);
     }
     let codec = Arc::new(Codec::new(store));
-    let Ok(Some(plan)) = codec.learn(recipe, query.create_physical_plan().await?) else {
+    let plan = query.create_physical_plan().await?;
+    if repeats_an_array(&plan)? {
+        return Ok(None);
+    }
+    let Ok(Some(plan)) = codec.learn(recipe, plan) else {
         return Ok(None);
     };
     let config = recipe.config()?.set_bool("ballista.planner.adaptive.enabled", false);
@@ -81,6 +87,21 @@ fn travels(plan: &LogicalPlan) -> Result<bool> {
         Ok(if stays { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
     })?;
     Ok(walk != TreeNodeRecursion::Stop)
+}
+
+/// Ballista makes a join of each scalar subquery. If that is an array, as it is for some `IN`
+/// subqueries, the join copies all of it to every row.
+fn repeats_an_array(plan: &Plan) -> Result<bool> {
+    let is_one_array = |node: &Plan| {
+        let is_total =
+            node.downcast_ref::<AggregateExec>().is_some_and(|own| own.group_expr().is_empty());
+        let is_array = |field: &FieldRef| matches!(field.data_type(), DataType::List(_));
+        Ok(is_total && node.schema().fields().iter().any(is_array))
+    };
+    Ok(plan.exists(|node| {
+        Ok((node.is::<CrossJoinExec>() || node.is::<NestedLoopJoinExec>())
+            && node.exists(is_one_array)?)
+    })?)
 }
 
 #[derive(Debug, Clone)]

@@ -84,6 +84,8 @@ def test_other_queries_travel_or_say_that_they_did_not(slotlog):
     for query in [
         "SELECT * FROM slotlog_bill(TIMESTAMP '2026-12-01', TIMESTAMP '2027-01-01')",
         "CREATE TEMP TABLE t AS SELECT 1 AS x; SELECT COUNT(*) FROM t, slotlog.failover_history",
+        """SELECT COUNT(*) FROM slotlog.reservation_changes
+        WHERE action != 'UPDATE' OR user_email IN (SELECT caller FROM slotlog.audit_log)""",
         windowed("PERCENTILE_CONT(NULLIF(autoscale.current_slots, 0), 0.5) OVER whole"),
     ]:
         assert STAYED in compare(slotlog, scheduler, query), query
