@@ -4,8 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-import duckdb
-from compare import print_header, print_row
+from compare import print_header, print_row, shuffled
 from engines import Slotlog
 from scale import cost
 
@@ -45,20 +44,10 @@ def measure(program, folder, rows, seed, only):
             yield title, cost(slotlog, "--project", "admin-project", *args)
     yield "`compact`", cost(slotlog, "compact")
 
-    # BigQuery gives a view's rows in no order.
-    ordered = folder / "ordered.parquet"
-    slotlog.call("generate", "--rows", rows // 100, "--output", ordered, *shape)
-    for form in ["parquet", "csv", "jsonl"]:
-        shuffled, export = folder / "shuffled.parquet", folder / f"export.{form}"
-        duckdb.sql(f"COPY (FROM '{ordered}' ORDER BY hash(change_timestamp)) TO '{shuffled}'")
-        if form != "parquet":
-            rewrite = duckdb.sql(f"FROM '{shuffled}'").select(
-                "* REPLACE (autoscale::JSON AS autoscale, labels::JSON AS labels, "
-                "reservation_group_path::JSON AS reservation_group_path, "
-                "scheduling_policy::JSON AS scheduling_policy)"
-            )
-            duckdb.sql(f"COPY ({rewrite.sql_query()}) TO '{export}'")
-        fresh, file = Slotlog(program, folder / form), shuffled if form == "parquet" else export
+    for form in ["parquet", "jsonl"]:
+        ordered = folder / f"ordered.{form}"
+        slotlog.call("generate", "--rows", rows // 100, "--output", ordered, *shape)
+        fresh, file = Slotlog(program, folder / form), shuffled(ordered)
         yield f"Importing a hundredth, shuffled, from `{form}`", cost(fresh, "import", file)
     yield "The same again", cost(fresh, "import", file)
 

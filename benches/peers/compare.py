@@ -2,6 +2,7 @@
 
 import argparse
 import datetime
+import random
 import shutil
 import statistics
 import subprocess
@@ -87,6 +88,18 @@ def compare_loads(program, folder, source):
     return min(own) / 1e3, min(peer) / 1e3
 
 
+def shuffled(export):
+    """A copy with its rows in no order, as BigQuery gives them."""
+    copy = export.with_stem("shuffled")
+    if export.suffix == ".parquet":
+        duckdb.sql(f"COPY (FROM '{export}' ORDER BY hash(change_timestamp)) TO '{copy}'")
+    else:
+        lines = export.read_bytes().splitlines(keepends=True)
+        random.Random(0).shuffle(lines)
+        copy.write_bytes(b"".join(lines))
+    return copy
+
+
 def compare_starts(slotlog, database, name):
     """A whole process of slotlog, against DuckDB's opening and query in a process that has begun."""
 
@@ -141,8 +154,14 @@ def main(folder):
         f"Loading {args.rows:,} rows of Parquet (s)": lambda: compare_loads(
             args.program, folder, export
         ),
+        "The same Parquet, shuffled (s)": lambda: compare_loads(
+            args.program, folder, shuffled(export)
+        ),
         f"Loading {args.rows // 5:,} JSON lines (s)": lambda: compare_loads(
             args.program, folder, lines
+        ),
+        "The same lines, shuffled (s)": lambda: compare_loads(
+            args.program, folder, shuffled(lines)
         ),
         "Size, against sorted zstd Parquet (MB)": lambda: (
             stored / 1e6,
