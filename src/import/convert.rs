@@ -317,8 +317,8 @@ impl<'a> Distinct<'a> {
 
 /// The console writes a nested cell as `{"column": value}`.
 fn unwrapped<'a>(json: &'a str, column: &str) -> &'a str {
-    let wrapper =
-        json.contains(column).then(|| serde_json::from_str::<HashMap<&str, &RawValue>>(json).ok());
-    let wrapper = wrapper.flatten().filter(|wrapper| wrapper.len() == 1);
-    wrapper.and_then(|wrapper| wrapper.get(column).copied()).map_or(json, RawValue::get)
+    let key = json.split('"').nth(1).filter(|key| same_name(key, column));
+    let wrapper = key.and_then(|_| serde_json::from_str::<HashMap<&str, &RawValue>>(json).ok());
+    let wrapper = wrapper.filter(|wrapper| wrapper.len() == 1);
+    wrapper.and_then(|wrapper| wrapper.into_values().next()).map_or(json, RawValue::get)
 }

@@ -98,6 +98,17 @@ fn an_import_says_what_could_make_a_bill_wrong() {
 }
 
 #[test]
+fn a_console_cell_is_unwrapped_under_a_header_in_another_case() {
+    let folder = Folder::new();
+    let row =
+        r#"2026-01-01 00:00:00,r,CREATE,"{""labels"": [{""key"": ""k"", ""value"": ""v""}]}""#;
+    folder.write("x.csv", format!("CHANGE_TIMESTAMP,RESERVATION_NAME,ACTION,LABELS\n{row}\n"));
+    let sql = "SELECT labels[0].value AS v FROM slotlog.reservation_changes";
+    let ran = folder.ok("sql --data x.csv --region us --project p --format csv", &[sql]);
+    assert_eq!(ran.text(), "v\nv\n");
+}
+
+#[test]
 fn the_archive_in_any_format_imports_again_with_nothing_lost() {
     let folder = Folder::new();
     folder.ok("generate --rows 300 --job-seconds 200", &[]);
