@@ -1,19 +1,19 @@
 -- Each sample of each metric. A standby's baseline shows in its own region, as it does in quotas.
-WITH vanished AS (
-  SELECT view_name, project_id, region, gone.object, gone.time AS gone_at
-  FROM slotlog.pulls, UNNEST(vanished) AS gone
-  WHERE gone.time <= CURRENT_TIMESTAMP()
-),
-reservations AS (
+WITH reservations AS (
   SELECT
     TO_JSON_STRING(STRUCT(project_id, region AS location, reservation_name AS reservation, edition)) AS labels,
     slot_capacity, autoscale.current_slots, ceiling
-  FROM (SELECT *, reservation_name AS object FROM slotlog.reservation_periods WHERE valid_to IS NULL)
-  LEFT JOIN (SELECT * FROM vanished WHERE view_name = 'RESERVATION_CHANGES') USING (project_id, region, object)
-  WHERE gone_at IS NULL OR gone_at <= valid_from
+  FROM slotlog.reservation_periods
+  WHERE valid_to IS NULL
+),
+vanished_commitments AS (
+  SELECT project_id, region, gone.object AS capacity_commitment_id, MAX(gone.time) AS gone_at
+  FROM slotlog.pulls, UNNEST(vanished) AS gone
+  WHERE view_name = 'CAPACITY_COMMITMENT_CHANGES'
+  GROUP BY ALL
 ),
 commitments AS (
-  SELECT *, capacity_commitment_id AS object
+  SELECT *
   FROM slotlog.capacity_commitment_changes
   QUALIFY LEAD(change_timestamp) OVER history IS NULL AND action != 'DELETE' AND IFNULL(state, 'ACTIVE') = 'ACTIVE'
   WINDOW history AS (PARTITION BY project_id, region, capacity_commitment_id ORDER BY change_timestamp)
@@ -31,7 +31,7 @@ samples AS (
     TO_JSON_STRING(STRUCT(project_id, region AS location, capacity_commitment_id AS commitment, commitment_plan AS plan, edition)),
     slot_count
   FROM commitments
-  LEFT JOIN (SELECT * FROM vanished WHERE view_name = 'CAPACITY_COMMITMENT_CHANGES') USING (project_id, region, object)
+  LEFT JOIN vanished_commitments USING (project_id, region, capacity_commitment_id)
   WHERE gone_at IS NULL OR gone_at <= change_timestamp
   UNION ALL
   SELECT

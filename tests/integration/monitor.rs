@@ -192,6 +192,32 @@ async fn whole_exports_end_the_same_lives_in_any_order() {
 }
 
 #[tokio::test]
+async fn what_keeps_vanishing_has_one_sample_while_it_is_there() {
+    let store = Store::in_memory();
+    for (day, is_there) in (1..=5).zip([true, false].into_iter().cycle()) {
+        let created = [("kept", 1), ("x", day)]
+            .map(|(name, day)| (name, format!("2026-01-0{day}T00:00:00Z")));
+        let mut import = Import::new(&store).with_region("us").unwrap().with_whole_views(true);
+        import = import.with_export_time(time(&format!("2026-01-0{day}T12:00:00Z")));
+        for (name, at) in &created[..1 + usize::from(is_there)] {
+            let reservation = with(change(name, "CREATE", at), json!({"slot_capacity": 1}));
+            let commitment = json!({"change_timestamp": at, "project_id": "p", "capacity_commitment_id": name, "action": "CREATE", "slot_count": 1});
+            import = import.add_events(&[reservation]).await.unwrap();
+            import = import.add_events(&[commitment]).await.unwrap();
+        }
+        import.commit().await.unwrap();
+        let metrics = Catalog::new(&store).metrics().await.unwrap();
+        for metric in ["\nbigquery_slots_assigned{", "\nbigquery_slots_capacity_committed{"] {
+            assert_eq!(
+                metrics.matches(metric).count(),
+                1 + usize::from(is_there),
+                "{day}: {metrics}"
+            );
+        }
+    }
+}
+
+#[tokio::test]
 async fn gaps_show_missing_and_doubtful_rows() {
     let folder = tempfile::tempdir().unwrap();
     let gone = with(row("CREATE", 9, 1, 0), json!({"reservation_name": "gone"}));
