@@ -9,15 +9,13 @@ use datafusion::arrow::json::ArrayWriter;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::error::{DataFusionError, Result};
-use datafusion::logical_expr::{
-    ColumnarValue, Expr, Operator, TableType, Volatility, binary_expr, create_udf, ident, lit,
-};
+use datafusion::logical_expr::{Expr, Operator, TableType, binary_expr, ident, lit};
 use datafusion::physical_plan::ExecutionPlan;
 use itertools::Itertools;
 
-use super::Statement;
 use super::scan::ScanExec;
 use super::table::ViewTable;
+use super::{Statement, function};
 use crate::views::{CurrentView, DDL, Kind, Served};
 
 #[derive(Debug)]
@@ -34,17 +32,17 @@ impl CurrentTable {
     /// Whether an object's last change leaves it in being, and no whole pull has lacked it since.
     fn exists(&self, statement: &Statement) -> Expr {
         let (changes, catalog) = (self.view.changes, &self.changes.catalog);
-        let text = |text: &str| lit(ScalarValue::Utf8View(Some(text.to_owned())));
         let vanished = catalog.vanishing(statement, changes, changes.time).map(Expr::is_null);
-        let deleted = match self.view.changes.kind {
+        let deleted = match changes.kind {
             Kind::Changes { action } => Some([action, "DELETE"]),
             Kind::Operations { .. } => None,
         };
         let differs = |[column, value]: [&str; 2]| {
-            binary_expr(ident(column), Operator::IsDistinctFrom, text(value))
+            let value = lit(ScalarValue::Utf8View(Some(value.to_owned())));
+            binary_expr(ident(column), Operator::IsDistinctFrom, value)
         };
         let conditions = deleted.into_iter().chain(self.view.unless).map(differs).chain(vanished);
-        conditions.tree_reduce(Expr::and).unwrap_or(lit(true))
+        conditions.fold(lit(true), Expr::and)
     }
 
     fn ddl(&self) -> Expr {
@@ -54,21 +52,15 @@ impl CurrentTable {
             .iter()
             .map(|field| (field.data_type().clone(), ident(field.name())))
             .unzip();
-        let statements = move |columns: &[ColumnarValue]| {
+        let ddl = function(DDL, types, DataType::Utf8View, move |columns| {
             let mut json = ArrayWriter::new(Vec::new());
-            json.write(&RecordBatch::try_new(
-                Arc::clone(&schema),
-                ColumnarValue::values_to_arrays(columns)?,
-            )?)?;
+            json.write(&RecordBatch::try_new(Arc::clone(&schema), columns.to_vec())?)?;
             json.finish()?;
             let rows: Vec<_> = serde_json::from_slice(&json.into_inner())
                 .map_err(|error| DataFusionError::External(error.into()))?;
-            let statements =
-                StringViewArray::from_iter_values(rows.iter().map(|row| view.ddl(row)));
-            Ok(ColumnarValue::Array(Arc::new(statements)))
-        };
-        create_udf(DDL, types, DataType::Utf8View, Volatility::Immutable, Arc::new(statements))
-            .call(columns)
+            Ok(Arc::new(StringViewArray::from_iter_values(rows.iter().map(|row| view.ddl(row)))))
+        });
+        ddl(columns)
     }
 }
 

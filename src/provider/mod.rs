@@ -3,6 +3,7 @@
 mod access;
 mod catalog;
 mod current;
+mod function;
 mod rules;
 mod scan;
 mod statement;
@@ -12,6 +13,7 @@ mod vanishing;
 pub use access::{Access, Policy};
 pub use catalog::{Catalog, Retention};
 pub(crate) use current::CurrentTable;
+pub(crate) use function::function;
 pub use rules::Optimizations;
 pub(crate) use rules::{YieldInJoins, with_rules};
 pub(crate) use scan::{History, Runs, Window, is_of_row, passed, record_batch};

@@ -3,16 +3,15 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, TimestampMicrosecondArray, UInt64Array};
+use datafusion::arrow::array::{TimestampMicrosecondArray, UInt64Array};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::cast::{
     as_string_view_array, as_timestamp_microsecond_array, as_uint64_array,
 };
-use datafusion::error::Result;
-use datafusion::logical_expr::{ColumnarValue, Expr, Volatility, create_udf, ident};
+use datafusion::logical_expr::{Expr, ident};
 use itertools::{Itertools, izip};
 
-use super::{Catalog, Statement};
+use super::{Catalog, Statement, function};
 use crate::views::{PROJECT, REGION, Type, View};
 
 impl Catalog {
@@ -61,17 +60,4 @@ impl Catalog {
         );
         Some(next(vec![object([view.key, PROJECT, REGION].map(ident).into()), ident(time)]))
     }
-}
-
-fn function(
-    name: &str,
-    takes: Vec<DataType>,
-    gives: DataType,
-    compute: impl Fn(&[ArrayRef]) -> Result<ArrayRef> + Send + Sync + 'static,
-) -> impl Fn(Vec<Expr>) -> Expr {
-    let compute = move |args: &[ColumnarValue]| {
-        compute(&ColumnarValue::values_to_arrays(args)?).map(ColumnarValue::Array)
-    };
-    let function = create_udf(name, takes, gives, Volatility::Immutable, Arc::new(compute));
-    move |args| function.call(args)
 }

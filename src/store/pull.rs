@@ -122,9 +122,9 @@ impl Pulled {
         }
         for (key, times) in self.exported.iter().filter(|_| self.synced.is_empty()) {
             let view = View::named(&key[0])?;
-            for (place, &time) in times.iter().enumerate() {
+            for &time in times {
                 let pull = entry(&mut pulls, view, key.each_ref().map(String::as_str), time);
-                if place + 1 == times.len() {
+                if times.last() == Some(&time) {
                     pull.find_vanished(view, time, self.is_whole, base, staged).await?;
                 }
             }

@@ -136,8 +136,9 @@ impl Replay {
             }
             let state = State::of(settings, self.done.sources.len() - 1);
             for row in self.next.1.clone() {
-                let second = runs.steps[0].value(row).div_euclid(SECOND);
-                if !self.vanish_by(runs.steps[0].value(row)) || !self.advance(second) {
+                let time = runs.steps[0].value(row);
+                let second = time.div_euclid(SECOND);
+                if !self.vanish_by(time) || !self.advance(second) {
                     return false;
                 }
                 self.state =

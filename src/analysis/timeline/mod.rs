@@ -16,9 +16,7 @@ use datafusion::common::{DFSchema, project_schema};
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::expr_rewriter::unnormalize_col;
-use datafusion::logical_expr::{
-    ColumnarValue, Expr, TableProviderFilterPushDown, TableType, Volatility, create_udf, ident,
-};
+use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType, ident};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
@@ -30,7 +28,7 @@ use self::columns::{Pools, settings_of};
 use self::minutes::{Period, Replay};
 use super::levels::{COMMITMENT, Level, Slots, before, committed_slots};
 use crate::provider::{
-    Catalog, History, Retention, ViewTable, Window, is_of_row, passed, record_batch,
+    Catalog, History, Retention, ViewTable, Window, function, is_of_row, passed, record_batch,
 };
 use crate::views::reservations_timeline::{QUIET_MINUTES_KEPT, TIME};
 use crate::views::{CAPACITY_COMMITMENT_CHANGES, MINUTE, PROJECT, REGION, SECOND, Served, region};
@@ -89,24 +87,15 @@ fn reads_only(filter: &Expr, columns: &[&str]) -> bool {
 
 /// A filter on [`NAMES`], as one on the changes.
 fn on_changes(filter: &Expr) -> Result<Expr> {
-    let ids = |parts: &[ColumnarValue]| {
-        let parts = ColumnarValue::values_to_arrays(parts)?;
+    let id = function("reservation_id", vec![DataType::Utf8View; 3], DataType::Utf8View, |parts| {
         let parts: Vec<_> = parts.iter().map(|part| as_string_view_array(part)).try_collect()?;
         let ids = izip!(parts[0], parts[1], parts[2])
             .map(|(project, region, name)| Some(region::reservation_id(project?, region?, name?)));
-        Ok(ColumnarValue::Array(Arc::new(ids.collect::<StringViewArray>())))
-    };
-    let text = DataType::Utf8View;
-    let id = create_udf(
-        "reservation_id",
-        vec![text.clone(); 3],
-        text,
-        Volatility::Immutable,
-        Arc::new(ids),
-    );
+        Ok(Arc::new(ids.collect::<StringViewArray>()))
+    });
     let rewritten = filter.clone().transform_up(|expr| match &expr {
         Expr::Column(column) if column.name == "reservation_id" => {
-            Ok(Transformed::yes(id.call([PROJECT, REGION, "reservation_name"].map(ident).into())))
+            Ok(Transformed::yes(id([PROJECT, REGION, "reservation_name"].map(ident).into())))
         }
         _ => Ok(Transformed::no(expr)),
     });
